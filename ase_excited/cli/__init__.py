@@ -1,0 +1,1 @@
+"""The `ase-excited` command: one module per subcommand."""

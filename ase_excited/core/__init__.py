@@ -1,0 +1,1 @@
+"""States, results, signs and spin algebra: the vocabulary of every other layer."""

@@ -1,0 +1,25 @@
+"""What can go wrong. The command line prints these as one sentence, without a traceback."""
+
+
+class AseExcitedError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class InputError(AseExcitedError, ValueError):
+    """A geometry, option or file cannot be used; the message gives the cause and the remedy."""
+
+
+class ModelFileError(InputError):
+    """A model file is missing, damaged, or newer than this release."""
+
+
+class TrainingError(AseExcitedError, RuntimeError):
+    """A fit failed although its input was acceptable."""
+
+
+class UntrustedGeometryError(AseExcitedError, RuntimeError):
+    """The model does not trust a geometry, and the caller asked to stop there."""
+
+
+class UntrustedGeometryWarning(UserWarning):
+    """The model does not trust a geometry, and the calculation goes on."""

@@ -1,0 +1,1 @@
+"""The networks, written once in torch, and their export for serving."""

@@ -1,0 +1,1 @@
+"""Serving: model files, Hamiltonians and the committee. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Fitting a committee to a data set, and measuring its errors."""
