@@ -39,7 +39,13 @@ class Batch:
         charges = {stated_charge(atoms) for atoms in frames} - {None}
         if len(charges) > 1:
             raise InputError(f"The frames have different charges, {charges}: give one at a time.")
-        for atoms in frames:
+        elements = frames[0].numbers.tolist()
+        for index, atoms in enumerate(frames):
+            if index and atoms.numbers.tolist() != elements:
+                raise InputError(
+                    f"Frame {index} lists {atoms.symbols} but frame 0 lists {frames[0].symbols}: "
+                    "give frames of one molecule in one order of elements."
+                )
             if atoms.pbc.any():
                 raise InputError(
                     "The atoms are periodic, but this model is for a molecule: make the molecule "

@@ -56,7 +56,7 @@ def _spin_factors(states: States) -> Array:
     return table[np.ix_(kind.ravel(), kind.ravel())]
 
 
-def _sum_over_sublevels(states: States, matrix: Array) -> Array:
+def sum_over_sublevels(states: States, matrix: Array) -> Array:
     """Sum (..., n, n) to (..., S, S). A NaN spoils its own pair of states only."""
     order = np.argsort(states.sublevel_states, kind="stable")
     starts = np.cumsum(states.multiplicities) - states.multiplicities
@@ -66,7 +66,7 @@ def _sum_over_sublevels(states: States, matrix: Array) -> Array:
 
 def soc_norms(states: States, socs: Array) -> Array:
     """The root of |SOC|² summed over the sublevels of each pair of states, (..., S, S)."""
-    return np.sqrt(_sum_over_sublevels(states, np.abs(socs) ** 2))
+    return np.sqrt(sum_over_sublevels(states, np.abs(socs) ** 2))
 
 
 @cache
@@ -86,7 +86,7 @@ def vectors_from_socs(states: States, socs: Array) -> Array:
     """The vectors (..., S, S, 3) that fit `socs` (..., n, n) best; inverts `socs_from_vectors`."""
     products = (np.moveaxis(_spin_factors(states), -1, 0).conj() * socs[..., None, :, :]).real
     weights = norm_factors(states) ** 2
-    vectors = _sum_over_sublevels(states, products) / np.where(weights, weights, np.inf)
+    vectors = sum_over_sublevels(states, products) / np.where(weights, weights, np.inf)
     return np.moveaxis(vectors, -3, -1)
 
 
