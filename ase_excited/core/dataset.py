@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from ase import Atoms
 
 SPLITS = ("train", "val", "test")
+# What a data set may hold for each frame besides its labels.
+FRAME_FIELDS = ("positions", "soc_norms", "split", "groups", "time", "velocities", "active")
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -35,6 +37,11 @@ class Dataset:
     split       (F,)       index into `SPLITS`; None if the frames were never split
     groups      (F,)       the trajectory or cluster of each frame; None if unknown
     provenance             where the data came from, as JSON values
+    time        (F,)       fs; NaN for a frame that is not part of a run
+    velocities  (F, N, 3)  in ASE's units
+    active      (F,)       the spin-free index of the state that a run was on; -1 if unknown
+
+    Overlaps are with the frame before, and NaN where that is not the previous step of a run.
     """
 
     numbers: Array
@@ -45,6 +52,9 @@ class Dataset:
     split: Array | None = None
     groups: Array | None = None
     provenance: dict[str, Any] = field(default_factory=dict)
+    time: Array | None = None
+    velocities: Array | None = None
+    active: Array | None = None
 
     @property
     def states(self) -> States:
@@ -64,11 +74,24 @@ class Dataset:
             soc_norms=None if self.soc_norms is None else self.soc_norms[index],
         )
 
+    def arrays(self) -> dict[str, Array]:
+        """Everything that has a leading frame axis and is present, by name."""
+        own = {name: value for name in FRAME_FIELDS if (value := getattr(self, name)) is not None}
+        return own | self.labels.arrays()
+
+    def with_arrays(self, arrays: dict[str, Array]) -> "Dataset":
+        """The same molecule and provenance with `arrays` in the place of all of its own."""
+        labels = {name: value for name, value in arrays.items() if name not in FRAME_FIELDS}
+        own: dict[str, Any] = {name: arrays.get(name) for name in FRAME_FIELDS}
+        return replace(self, labels=Properties(self.states, **labels), **own)
+
     def select(self, frames: Array | slice) -> "Dataset":
         """The frames that an index array, a mask or a slice picks."""
-        per_frame = ("positions", "labels", "soc_norms", "split", "groups")
-        present = {name: value for name in per_frame if (value := getattr(self, name)) is not None}
-        return replace(self, **{name: value[frames] for name, value in present.items()})
+        arrays = {name: value[frames] for name, value in self.arrays().items()}
+        if "overlaps" in arrays:
+            follows = np.diff(np.arange(len(self))[frames], prepend=-2) == 1
+            arrays["overlaps"] = np.where(follows[:, None, None], arrays["overlaps"], np.nan)
+        return self.with_arrays(arrays)
 
     def part(self, name: str) -> "Dataset":
         """The frames of "train", "val" or "test"; none if the frames were never split."""

@@ -1,0 +1,1 @@
+"""Reference data: reading, checking, merging, splitting and thinning it."""
