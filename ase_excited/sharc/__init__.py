@@ -1,0 +1,1 @@
+"""Answering SHARC: through its files, or inside its Python driver."""
