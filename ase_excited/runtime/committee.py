@@ -1,6 +1,7 @@
 """The committee: the provider that serves the members of one or more Hamiltonians as one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Committee:
     states, numbers, charge, quantities  what it serves, and for which molecule
     thresholds   per quantity, the spread above which a geometry is untrusted; may be changed
     calibration  per quantity, the factor that turns `std` into a 95% interval
+    notes        what the training labels could not establish
     sources      the bundled names or paths that `load` was given
     """
 
@@ -47,6 +49,7 @@ class Committee:
         self.states, self.numbers = first.states, first.numbers
         self.charge = next((h.charge for h in hamiltonians if h.charge is not None), None)
         self.quantities = first.quantities.intersection(*(h.quantities for h in others))
+        self.notes = list(dict.fromkeys(n for h in hamiltonians for n in h.about.get("notes", [])))
         self.n_members = sum(h.n_members for h in hamiltonians)
         self.thresholds = {
             name: max(h.thresholds.get(name, 0.0) for h in hamiltonians)
@@ -58,6 +61,16 @@ class Committee:
 
     def __repr__(self) -> str:
         return f"<Committee of {self.n_members} for {self.states}: {', '.join(self.sources)}>"
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> "Committee":
+        """The same committee, with some of its `thresholds` replaced."""
+        require_served(thresholds, self.quantities)
+        for name, limit in thresholds.items():
+            if not (isinstance(limit, int | float) and limit >= 0):
+                raise InputError(f"The threshold for {name} is {limit!r}: give a number from 0 up.")
+        changed = copy(self)
+        changed.thresholds = self.thresholds | dict(thresholds)
+        return changed
 
     def member(self, index: int) -> "Committee":
         """One member as a model of its own, which has no spread."""

@@ -10,22 +10,35 @@ from ase_excited.core.bonds import covalent_lengths, order_by_bonds
 from ase_excited.core.geometry import atom_pairs, pair_table
 
 
+def fingerprints(distances: Array) -> Array:
+    """Four numbers per frame that neither moving the molecule nor reordering its atoms changes."""
+    return np.stack([np.cos(distances * wave).mean(-1) for wave in (1, 2, 3, 5)], -1)
+
+
 @dataclass(eq=False)
 class Domain:
     """In the model's order of atoms; `bonds`, `shortest` and `longest` run over `atom_pairs`.
 
-    An *order* is (N,): the model's atom k is the caller's atom order[k].
+    `seen` holds the `fingerprints` of the frames that it was trained or calibrated on. An *order*
+    is (N,): the model's atom k is the caller's atom order[k].
     """
 
     numbers: Array
     bonds: Array
     shortest: Array
     longest: Array
+    seen: Array
 
     @cached_property
     def _bond_test(self) -> tuple[Array, Array, Array]:
         bonds_first = np.argsort(~self.bonds, kind="stable")
         return bonds_first, covalent_lengths(self.numbers)[bonds_first], self.bonds.sum()
+
+    def has_seen(self, distances: Array) -> Array:
+        """Whether each frame is among those `seen`, (F,)."""
+        from scipy.spatial import KDTree
+
+        return KDTree(self.seen).query(fingerprints(distances))[0] < 1e-5
 
     def orders(self, numbers: Array, distances: Array) -> tuple[Array, list[int]]:
         """The order of each frame, (F, N), and the frames for which there is none.

@@ -26,11 +26,16 @@ class Answer:
 
 
 def formula(numbers: Array) -> str:
-    return Formula.from_list(_symbols(numbers)).format("hill")
+    return Formula.from_list(symbols(numbers)).format("hill")
 
 
-def _symbols(numbers: Array) -> list[str]:
+def symbols(numbers: Array) -> list[str]:
     return [chemical_symbols[number] for number in numbers]
+
+
+def atoms_reordered(values: Array, orders: Array) -> Array:
+    """(F, ..., N, 3) with each frame's atom k taken from its atom `orders[frame, k]`."""
+    return np.moveaxis(values[np.arange(len(orders))[:, None], ..., orders, :], 1, -2)
 
 
 def require_molecule(hamiltonian: Hamiltonian, numbers: Array, charge: int | None) -> None:
@@ -40,8 +45,8 @@ def require_molecule(hamiltonian: Hamiltonian, numbers: Array, charge: int | Non
         unknown = np.setdiff1d(numbers, own)
         if len(unknown):
             raise InputError(
-                f"The model does not know {', '.join(_symbols(unknown))}: it is for "
-                f"{formula(own)}, with the elements {', '.join(_symbols(np.unique(own)))}."
+                f"The model does not know {', '.join(symbols(unknown))}: it is for "
+                f"{formula(own)}, with the elements {', '.join(symbols(np.unique(own)))}."
             )
         if sorted(numbers) != sorted(own):
             raise InputError(
@@ -49,7 +54,7 @@ def require_molecule(hamiltonian: Hamiltonian, numbers: Array, charge: int | Non
                 "use a model trained on this molecule."
             )
         if hamiltonian.domain is None:
-            raise InputError(f"This model needs its atoms in the order {' '.join(_symbols(own))}.")
+            raise InputError(f"This model needs its atoms in the order {' '.join(symbols(own))}.")
     if charge is not None and hamiltonian.charge not in (None, charge):
         raise InputError(
             f"The model is for charge {hamiltonian.charge:+d}, but charge {charge:+d} was given: "
@@ -75,19 +80,18 @@ def answer(
         for frame in unmapped:
             failures[frame] = (
                 "its bonds differ from those the model was trained on, so its atoms cannot be "
-                f"mapped: list them in the model's order, {' '.join(_symbols(domain.numbers))}"
+                f"mapped: list them in the model's order, {' '.join(symbols(domain.numbers))}"
             )
     else:
         orders = previous["order"]
     reordered = (orders[:, 1:] < orders[:, :-1]).any()
     if reordered:
-        positions = np.take_along_axis(positions, orders[..., None], 1)
+        positions = atoms_reordered(positions, orders)
     results, memory = _solve_in_chunks(hamiltonian, positions, request, previous)
     memory["order"] = orders
     if reordered:
-        frames, back = np.arange(len(orders))[:, None], orders.argsort(1)
         for name in results.keys() & {"gradients", "scaled_nacs"}:
-            results[name] = np.moveaxis(results[name][frames, ..., back, :], 1, -2)
+            results[name] = atoms_reordered(results[name], orders.argsort(1))
     doubts = domain.outside(distances, orders if reordered else None)
     return Answer(results, memory, doubts, failures)
 

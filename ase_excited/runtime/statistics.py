@@ -46,7 +46,7 @@ def mean_and_std(values: Array) -> tuple[Array, Array]:
 def mean_spread(states: States, quantity: str, std: Array) -> Array:
     """One number per frame: `std` averaged over states or pairs, and components."""
     flat = std.reshape(len(std), -1)
-    return flat @ _weights(states, quantity, flat.shape[1])
+    return np.vecdot(flat, _weights(states, quantity, flat.shape[1]))
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,86 @@
+"""Training a stack of members for a stretch of the schedule."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ase_excited.core.arrays import Array
+from ase_excited.core.errors import TrainingError
+from ase_excited.models.network import Network
+from ase_excited.training.loss import member_losses
+from ase_excited.training.muon import Optimiser
+from ase_excited.training.problem import Problem
+from ase_excited.training.targets import Targets
+
+WARM_UP_STEPS = 30
+MAX_VALIDATION_FRAMES = 1024
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The schedule from fraction `start` to `stop`, covered in `steps`, or else in `seconds`."""
+
+    start: float
+    stop: float
+    seconds: float
+    steps: int | None
+
+
+class Fit:
+    """A network in training. The learning rate falls linearly to zero over the schedule."""
+
+    def __init__(self, network: Network, seed: list[int], batch_size: int) -> None:
+        self.network, self.optimiser = network, Optimiser(network)
+        self.seed, self.batch_size, self.steps_done = seed, batch_size, 0
+        self.train_loss = self.val_loss = np.full(network.n_members, np.nan)
+
+    def advance(self, problem: Problem, stretch: Stretch) -> "Fit":
+        began, losses = time.monotonic(), []
+        random = np.random.default_rng([*self.seed, self.steps_done])
+        queue = np.empty(0, int)
+        done = 0.0
+        while done < 1:
+            if len(queue) < self.batch_size:
+                queue = random.permutation(len(problem.train))
+            frames, queue = torch.tensor(queue[: self.batch_size]), queue[self.batch_size :]
+            order = random.choice(problem.orders) if problem.needs_augmentation else None
+            remaining = 1 - stretch.start - done * (stretch.stop - stretch.start)
+            losses.append(self._step(problem, problem.train.batch(frames, order), remaining))
+            if stretch.steps is None:
+                done = (time.monotonic() - began) / stretch.seconds
+            else:
+                done = len(losses) / stretch.steps
+        self.train_loss, self.val_loss = (
+            np.mean(losses[len(losses) * 3 // 4 :], 0),
+            self._validate(problem),
+        )
+        return self
+
+    def _step(self, problem: Problem, batch: Targets, remaining: float) -> Array:
+        settings = problem.settings
+        self.steps_done += 1
+        try:
+            losses = member_losses(self.network, batch, problem.weights)
+            diverged = not losses.isfinite().all()
+        except torch.linalg.LinAlgError:
+            diverged = True
+        if diverged:
+            raise TrainingError(
+                f"The fit diverged at step {self.steps_done}: lower learning_rate (now "
+                f"{settings.learning_rate}), and check the data's units."
+            )
+        losses.sum().backward()
+        rate = settings.learning_rate * remaining * min(1, self.steps_done / WARM_UP_STEPS)
+        self.optimiser.step(self.steps_done, rate, settings.weight_decay)
+        return losses.detach().numpy()
+
+    @torch.no_grad()
+    def _validate(self, problem: Problem) -> Array:
+        frames = torch.arange(0, len(problem.val), len(problem.val) // MAX_VALIDATION_FRAMES + 1)
+        total = sum(
+            member_losses(self.network, problem.val.batch(part), problem.weights) * len(part)
+            for part in frames.split(64)
+        )
+        return np.asarray(total) / len(frames)

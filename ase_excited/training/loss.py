@@ -1,0 +1,119 @@
+"""The phase-less loss: adiabatic properties of a network against labels of arbitrary signs."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ase_excited.core.signs import best_signs
+from ase_excited.core.states import States
+from ase_excited.models.network import Network
+from ase_excited.training.targets import Targets, packed_pairs
+
+SMOOTHING = 1e-3  # eV; eigenvectors of levels closer than this get a damped derivative
+ROUNDING = 1e-3  # weighted errors below this count as squares
+
+
+class _Eigh(torch.autograd.Function):
+    """`eigh` whose derivative stays finite at a degeneracy."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        values, vectors = torch.linalg.eigh(matrix)
+        context.save_for_backward(values, vectors)
+        return values, vectors
+
+    @staticmethod
+    def backward(context: Any, of_values: Tensor, of_vectors: Tensor) -> Tensor:
+        values, vectors = context.saved_tensors
+        gaps = values[..., None, :] - values[..., :, None]
+        inner = (vectors.mT @ of_vectors) * gaps / (gaps**2 + SMOOTHING**2)
+        return vectors @ (inner + torch.diag_embed(of_values)) @ vectors.mT
+
+
+def adiabatic(
+    network: Network, states: States, levels: Tensor, positions: Tensor, wanted: set[str]
+) -> dict[str, Tensor]:
+    """Each member's properties in the packed shapes of `Targets`, after axes (M, F).
+
+    `levels`, (K,), is added to the diagonal of the network's potential.
+    """
+    basis, trunk = network.architecture.basis, network(positions)
+    size = len(basis)
+    potential = trunk.potential.unflatten(2, (size, size)) + torch.diag(levels)
+    energy_blocks, vector_blocks = [], []
+    for multiplicity, served in states.blocks.items():
+        block, count = basis.blocks[multiplicity], served.stop - served.start
+        values, columns = _Eigh.apply(potential[..., block, block])
+        energy_blocks.append(values[..., :count])
+        padding = (block.start, size - block.stop)
+        vector_blocks.append(torch.nn.functional.pad(columns[..., :count].mT, padding))
+    energies, vectors = torch.cat(energy_blocks, 2), torch.cat(vector_blocks, 2)
+
+    def products(quantity: str) -> Tensor:
+        first, second = (torch.as_tensor(side) for side in packed_pairs(states, quantity))
+        return (
+            vectors.index_select(2, first)[..., None]
+            * vectors.index_select(2, second)[..., None, :]
+        )
+
+    results = {"energies": energies[..., None]}
+    cotangents = {name: products(name) for name in ("gradients", "scaled_nacs") if name in wanted}
+    if cotangents:
+        rows = network.pullback(trunk, torch.cat(list(cotangents.values()), 2).flatten(3))
+        counts = [value.shape[2] for value in cotangents.values()]
+        results |= zip(cotangents, rows.flatten(3).split(counts, 2), strict=True)
+    if "scaled_nacs" in wanted and "residual" in network.heads:
+        first, second = states.pairs
+        turns = cotangents["scaled_nacs"] - cotangents["scaled_nacs"].mT
+        residual = turns[..., basis.pairs[0], basis.pairs[1]] @ network.head(
+            "residual", trunk
+        ).flatten(3)
+        gaps = energies[..., second] - energies[..., first]
+        results["scaled_nacs"] = results["scaled_nacs"] + gaps[..., None] * residual
+    if "dipoles" in wanted:
+        results["dipoles"] = products("dipoles").flatten(3) @ network.head("dipoles", trunk)
+    if wanted & {"socs", "soc_norms"}:
+        results["socs"] = products("socs").flatten(3) @ network.head("socs", trunk)
+        results["soc_norms"] = results["socs"].norm(dim=3, keepdim=True)
+    return results
+
+
+def phaseless_errors(
+    predicted: dict[str, Tensor], targets: Targets, weights: dict[str, float]
+) -> dict[str, Tensor]:
+    """Prediction minus label, (M, F, rows, components), and zero where no label is known.
+
+    Each frame's labels take the state signs that fit best; the quantities in one of the
+    `targets.sign_sets` share theirs.
+    """
+    states, labels = targets.states, dict(targets.labels)
+    for sign_set in targets.sign_sets:
+        names = [name for name in sign_set if name in labels]
+        agreement = np.zeros((*predicted["energies"].shape[:2], len(states), len(states)))
+        for name in names:
+            products = (predicted[name].detach() * labels[name]).mean(3) * weights[name] ** 2
+            agreement[:, :, *packed_pairs(states, name)] += products.numpy()
+        signs = best_signs(agreement)
+        for name in names:
+            first, second = packed_pairs(states, name)
+            flips = labels[name].new_tensor(signs[..., first] * signs[..., second])
+            labels[name] = labels[name] * flips[..., None]
+    return {name: (predicted[name] - labels[name]) * targets.known[name] for name in labels}
+
+
+def member_losses(network: Network, targets: Targets, weights: dict[str, float]) -> Tensor:
+    """Per member, (M,), the weighted mean length of the error of each number or vector.
+
+    A length rather than a square keeps a few wild frames from steering the fit.
+    """
+    wanted = set(targets.labels)
+    predicted = adiabatic(network, targets.states, targets.levels, targets.positions, wanted)
+    losses = []
+    for name, errors in phaseless_errors(predicted, targets, weights).items():
+        squares = (errors * weights[name]).square()
+        if squares.shape[3] > 1:
+            squares = squares.unflatten(3, (3, -1)).mean(3)
+        losses.append((squares + ROUNDING**2).sqrt().mean((1, 2, 3)) * targets.emphasis[name])
+    return torch.stack(losses).sum(0)

@@ -1,0 +1,78 @@
+"""Finding which basis states are odd under each symmetry, by short trial fits.
+
+Generators join one at a time, so that few candidates are needed. The candidates of a round are
+the members of one small network and see the same batches.
+"""
+
+from collections.abc import Iterator
+from itertools import islice, product
+
+import numpy as np
+
+from ase_excited.models.symmetry import Element, signs_are_consistent
+from ase_excited.training.fit import Fit, Stretch
+from ase_excited.training.problem import Problem
+from ase_excited.training.workers import Workers
+
+TRIAL_WIDTHS = (32, 32, 32)
+TRIAL_BATCH = 16
+STATES_PER_ROUND = 3
+BEAM = 2  # a near tie in one round is settled by the next
+
+Signed = tuple[Element, ...]
+
+
+def _rounds(problem: Problem) -> list[tuple[int, int, list[int]]]:
+    """Per round: how many generators take part, the one that varies, and for which states.
+
+    Only relative signs count, so the lowest state stays even; so does the lowest of each other
+    multiplicity unless SOCs tie it to the rest.
+    """
+    states, basis = problem.train.states, problem.basis
+    tied = "socs" in problem.train.labels
+    fixed = {0} if tied else {block.start for block in basis.blocks.values()}
+    served = [state for state in basis.indices_of(states).tolist() if state not in fixed]
+    spare = [state for state in range(len(basis)) if state not in {*served, *fixed}]
+    n_generators = len(problem.generators)
+    return [
+        (
+            generator + 1 if free is served else n_generators,
+            generator,
+            free[k : k + STATES_PER_ROUND],
+        )
+        for free in (served, spare)
+        for generator in range(n_generators)
+        for k in range(0, len(free), STATES_PER_ROUND)
+    ]
+
+
+def _variations(signed: Signed, active: int, generator: int, states: list[int]) -> Iterator[Signed]:
+    for pattern in product((1, -1), repeat=len(states)):
+        signs = np.array(signed[generator].signs)
+        signs[states] = pattern
+        varied = list(signed)
+        varied[generator] = signed[generator]._replace(signs=tuple(signs.tolist()))
+        if signs_are_consistent(varied[:active]):
+            yield tuple(varied)
+
+
+def search_signs(
+    workers: Workers, seconds: float, steps: int | None
+) -> Iterator[tuple[float, Signed]]:
+    """Spend `seconds`, or else `steps`, and yield the share done and the best signs so far."""
+    problem = workers.problem
+    even = tuple(g._replace(signs=(1,) * len(problem.basis)) for g in problem.generators)
+    rounds = _rounds(problem) if seconds else []
+    ranked = [even]
+    yield float(not rounds), even
+    for number, (active, *varying) in enumerate(rounds, 1):
+        options = (list(_variations(signed, active, *varying)) for signed in [*ranked, even])
+        best_options = islice(filter(None, options), BEAM)
+        candidates = list(dict.fromkeys(signed for some in best_options for signed in some))
+        trials = [signed[:active] for signed in candidates]
+        seeds = [[problem.settings.seed, number, worker] for worker in range(workers.count)]
+        fits = [Fit(problem.new_network(trials, TRIAL_WIDTHS, s), s, TRIAL_BATCH) for s in seeds]
+        stretch = Stretch(0, 1, seconds / len(rounds), steps and max(1, steps // len(rounds)))
+        losses = sum(fit.train_loss + fit.val_loss for fit in workers.advance(fits, stretch))
+        ranked = [candidates[index] for index in np.argsort(losses)]
+        yield number / len(rounds), ranked[0]
