@@ -10,11 +10,14 @@ _HOMES = {
     "ExcitedStateCalculator": "calculator",
     "InputError": "core.errors",
     "States": "core.states",
+    "SurfaceHopping": "dynamics.single",
     "UntrustedGeometryError": "core.errors",
     "UntrustedGeometryWarning": "core.errors",
+    "analyze": "dynamics.analysis",
     "evaluate": "training.evaluation",
     "load": "runtime.loading",
     "read_dataset": "data.reading",
+    "run_ensemble": "dynamics.ensemble",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,81 @@
+"""The starting points that sampling and dynamics commands read, and the geometries they write."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from ase import Atoms
+
+from ase_excited.core.errors import InputError
+from ase_excited.io.atomic import atomic_path
+from ase_excited.io.geometry import read_geometries
+from ase_excited.io.initconds import TITLE, read_initconds
+from ase_excited.io.text import MAX_TEXT_BYTES, plain_name, read_chunks
+from ase_excited.sampling.modes import NormalModes, modes_from_molden
+from ase_excited.sampling.molecule import with_masses
+
+MODEL_HELP = "a bundled name, a model file or an LVC template"
+_FORMATS = {".xyz": "extxyz", ".extxyz": "extxyz", ".traj": "traj"}
+
+
+def add_mass_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--mass",
+        type=_mass,
+        action="append",
+        default=[],
+        metavar="ATOM=U",
+        help="an isotope, as in 2=2.0141; atoms count from 0; may be repeated",
+    )
+
+
+def _mass(text: str) -> tuple[int, float]:
+    atom, _, mass = text.partition("=")
+    try:
+        return int(atom), float(mass)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not ATOM=U, as in 2=2.0141") from None
+
+
+def read_start(path: Path, masses: Iterable[tuple[int, float]] = ()) -> NormalModes | list[Atoms]:
+    """The modes of a Molden file, or the frames of an `initconds` or geometry file."""
+    head = next(read_chunks(path, MAX_TEXT_BYTES), b"")[:200].decode("utf-8-sig", "replace")
+    head = " ".join(head.lower().split())
+    if head.startswith(("[molden", "[freq")) or plain_name(path).endswith(".molden"):
+        return modes_from_molden(path, dict(masses))
+    frames = read_initconds(path) if head.startswith(TITLE.lower()) else read_geometries(path)
+    return [with_masses(atoms, dict(masses)) for atoms in frames]
+
+
+def read_centre(path: Path, masses: Iterable[tuple[int, float]] = ()) -> NormalModes | Atoms:
+    """As `read_start`, for a command that needs one geometry."""
+    start = read_start(path, masses)
+    if isinstance(start, NormalModes):
+        return start
+    if len(start) > 1:
+        raise InputError(f"{path} holds {len(start)} geometries: give a file with one.")
+    return start[0]
+
+
+def geometry_of(centre: NormalModes | Atoms) -> Atoms:
+    return centre.atoms if isinstance(centre, NormalModes) else centre
+
+
+def require_writable(path: Path, suffixes: Iterable[str] = _FORMATS) -> None:
+    """Refuse an output that would fail only after the work is done."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} must end in {' or '.join(suffixes)}.")
+    require_folder(path)
+
+
+def require_folder(path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: name a file in a folder that exists.")
+
+
+def write_frames(path: Path, frames: Iterable[Atoms]) -> None:
+    """As extended xyz or an ASE trajectory, which keep masses, momenta and `info`."""
+    import ase.io
+
+    with atomic_path(path) as scratch:
+        ase.io.write(scratch, frames, _FORMATS[path.suffix.lower()])  # type: ignore[arg-type]

@@ -1,0 +1,57 @@
+"""Find a state's minimum, or the lowest point at which two states cross."""
+
+import argparse
+from pathlib import Path
+
+from ase_excited.cli.geometry_files import (
+    MODEL_HELP,
+    geometry_of,
+    read_centre,
+    require_writable,
+    write_frames,
+)
+from ase_excited.core.errors import AseExcitedError
+from ase_excited.runtime.loading import load
+from ase_excited.sampling import optimize
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("geometry", metavar="GEOMETRY", type=Path, help="where to start")
+    goal = parser.add_mutually_exclusive_group()
+    goal.add_argument("--state", help="the state to relax on; by default the lowest")
+    goal.add_argument("--crossing", nargs=2, metavar="STATE", help="as in S0 S1, or S1 T2")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", required=True)
+    parser.add_argument("--path", type=Path, metavar="FILE", help="also write every step")
+    parser.add_argument("--optimizer", default="BFGS", help=", ".join(optimize.OPTIMIZERS))
+    parser.add_argument("--fmax", type=float, default=optimize.FMAX, help="in eV/Å")
+    parser.add_argument("--steps", type=int, default=optimize.MAX_STEPS, help="at most")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    for path in filter(None, (arguments.output, arguments.path)):
+        require_writable(path)
+    model, atoms = load(arguments.model), geometry_of(read_centre(arguments.geometry))
+    options = {name: getattr(arguments, name) for name in ("optimizer", "fmax", "steps")}
+    if arguments.crossing:
+        result = optimize.crossing(model, atoms, arguments.crossing, **options)
+    else:
+        result = optimize.minimum(model, atoms, arguments.state, **options)
+    write_frames(arguments.output, [result.atoms])
+    if arguments.path:
+        write_frames(arguments.path, result.path)
+    mean, std = result.prediction.mean, result.prediction.std
+    for state, label in enumerate(model.states.labels):
+        spread = "" if std is None else f" ± {std.energies[state]:.3f}"
+        print(f"{label:4} {mean.energies[state]:.4f}{spread} eV")
+    if result.gap is not None:
+        still_open = "; these states come no closer here" * (result.gap > optimize.TARGET_GAP)
+        print(f"gap  {result.gap:.4f} eV{still_open}")
+    if not result.prediction.trusted:
+        print(f"This geometry is untrusted: {result.prediction.doubts[0]}.")
+    if not result.converged:
+        raise AseExcitedError(
+            f"Not converged in {arguments.steps} steps; {arguments.output} holds the last "
+            "geometry. Start again from there, or raise --steps or --fmax."
+        )
+    print(f"Wrote {arguments.output} after {len(result.path) - 1} steps.")

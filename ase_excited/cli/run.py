@@ -1,0 +1,97 @@
+"""Run surface-hopping trajectories, then analyse them.
+
+The same command resumes a run that was stopped. A larger --time or --trajectories extends it.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any, get_args
+
+from ase_excited.cli.analyze import report
+from ase_excited.cli.geometry_files import MODEL_HELP, add_mass_option, read_start
+from ase_excited.core.errors import InputError
+from ase_excited.dynamics.analysis import analyze
+from ase_excited.dynamics.ensemble import run_ensemble
+from ase_excited.dynamics.settings import Hopping, Settings
+from ase_excited.dynamics.starts import DEFAULT_TRAJECTORIES, Start
+from ase_excited.io.config import read_config
+from ase_excited.sampling.modes import NormalModes
+
+_UNITS = ("fs", "ev", "k")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument(
+        "geometry",
+        metavar="GEOMETRY",
+        type=Path,
+        help="a geometry to relax or a Molden file, to draw Wigner conditions from; or initial "
+        "conditions with velocities, as `sample` writes them",
+    )
+    parser.add_argument("--state", help="the initial state, such as S2")
+    parser.add_argument(
+        "--trajectories",
+        type=int,
+        metavar="N",
+        help=f"default: {DEFAULT_TRAJECTORIES}, or every initial condition in GEOMETRY",
+    )
+    parser.add_argument("--time", type=float, metavar="FS", required=True, help="the length")
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", required=True)
+    parser.add_argument("--workers", type=int, metavar="N", help="default: all cores")
+    parser.add_argument("--batch-size", type=int, metavar="N", help="trajectories per model call")
+    parser.add_argument("--config", type=Path, metavar="YAML", help="settings; flags override it")
+    add_mass_option(parser)
+    _add_settings(parser)
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    """One flag per setting, named without its unit."""
+    group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
+    for name, setting in Settings.model_fields.items():
+        stem, _, unit = name.rpartition("_")
+        flag = "--" + (stem if unit in _UNITS else name).replace("_", "-")
+        default = "" if setting.default is None else f" (default: {setting.default})"
+        described: dict[str, Any] = {"dest": name, "help": f"{setting.description}{default}"}
+        if setting.annotation is bool:
+            described["action"] = argparse.BooleanOptionalAction
+        elif setting.annotation in (int, float):
+            described |= {
+                "type": setting.annotation,
+                "metavar": unit.upper() if unit in _UNITS else "N",
+            }
+        else:
+            choices = get_args(Hopping) if name == "hopping" else get_args(setting.annotation)
+            described |= {"type": str.lower, "choices": choices}
+        group.add_argument(flag, **described)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = {k: v for k, v in vars(arguments).items() if k in Settings.model_fields}
+    if arguments.config:
+        settings = dict(read_config(arguments.config, Settings, **settings))
+    stored = run_ensemble(
+        arguments.model,
+        _start(arguments),
+        arguments.output,
+        time_fs=arguments.time,
+        state=arguments.state,
+        trajectories=arguments.trajectories,
+        workers=arguments.workers,
+        batch_size=arguments.batch_size,
+        progress=True,
+        **settings,
+    )
+    report(analyze(stored))
+
+
+def _start(arguments: argparse.Namespace) -> Start:
+    start = read_start(arguments.geometry, arguments.mass)
+    if isinstance(start, NormalModes) or any(atoms.get_momenta().any() for atoms in start):
+        return start
+    if len(start) > 1:
+        raise InputError(
+            f"{arguments.geometry} holds {len(start)} geometries without velocities: give one "
+            "geometry, or initial conditions from `ase-excited sample`."
+        )
+    return start[0]

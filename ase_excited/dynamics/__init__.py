@@ -1,0 +1,1 @@
+"""Surface hopping: the batched engine, stored ensembles and their analysis."""

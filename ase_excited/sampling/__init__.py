@@ -1,0 +1,1 @@
+"""Geometries from a model: initial conditions, scans, minima and crossing points."""

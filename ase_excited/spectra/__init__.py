@@ -1,0 +1,1 @@
+"""Spectra with their uncertainty."""
