@@ -20,12 +20,16 @@ MAX_VALIDATION_FRAMES = 1024
 
 @dataclass(frozen=True)
 class Stretch:
-    """The schedule from fraction `start` to `stop`, covered in `steps`, or else in `seconds`."""
+    """The schedule from fraction `start` to `stop`, covered in `steps`, or else in `seconds`.
+
+    With `coupled_only` it uses `Problem.with_couplings`.
+    """
 
     start: float
     stop: float
     seconds: float
     steps: int | None
+    coupled_only: bool = False
 
 
 class Fit:
@@ -37,6 +41,8 @@ class Fit:
         self.train_loss = self.val_loss = np.full(network.n_members, np.nan)
 
     def advance(self, problem: Problem, stretch: Stretch) -> "Fit":
+        if stretch.coupled_only:
+            problem = problem.with_couplings
         began, losses = time.monotonic(), []
         random = np.random.default_rng([*self.seed, self.steps_done])
         queue = np.empty(0, int)

@@ -108,6 +108,13 @@ def member_losses(network: Network, targets: Targets, weights: dict[str, float])
 
     A length rather than a square keeps a few wild frames from steering the fit.
     """
+    if "scaled_nacs" in targets.labels:
+        # NACs double the cost of a frame, so frames without them go separately.
+        has_nacs = targets.known["scaled_nacs"].any(1)[:, 0]
+        if not has_nacs.all():
+            parts = [targets.batch(has_nacs), targets.batch(~has_nacs)]
+            first, second = (member_losses(network, part, weights) * len(part) for part in parts)
+            return (first + second) / len(targets)
     wanted = set(targets.labels)
     predicted = adiabatic(network, targets.states, targets.levels, targets.positions, wanted)
     losses = []

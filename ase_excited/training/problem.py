@@ -63,6 +63,18 @@ class Problem:
         return network
 
     @cached_property
+    def with_couplings(self) -> "Problem":
+        """Only the frames whose couplings are known, if there are enough: these reveal signs."""
+        parts = []
+        for targets in (self.train, self.val):
+            coupled = torch.zeros(len(targets), dtype=torch.bool)
+            for name in targets.labels.keys() & HEADS.keys():
+                coupled |= targets.known[name].any(1)[:, 0]
+            parts.append(replace(targets.batch(coupled), emphasis=dict.fromkeys(self.weights, 1.0)))
+        train, val = parts
+        return replace(self, train=train, val=val) if len(train) >= 100 and len(val) else self
+
+    @cached_property
     def needs_augmentation(self) -> bool:
         """Whether the bond graph has symmetries that the final group leaves out."""
         return 2 * len(self.orders) > len(closure(self.generators))

@@ -32,7 +32,11 @@ def save_model(
     graphs, graph_weights = export_graphs(served, geometry)
     about = {
         "release": version("ase_excited"),
-        "data": data.provenance,
+        "data": [
+            Path(source["path"]).name
+            for source in data.provenance.get("sources", [])
+            if "path" in source
+        ],
         "frames": {"train": len(problem.train), "val": len(problem.val)},
         "labels": list(problem.train.labels),
         "settings": problem.settings.model_dump(),

@@ -35,7 +35,7 @@ class Settings(_Strict):
     spare_states: int = Field(2, ge=0, le=20)
     max_symmetries: int = Field(8, ge=2, le=64)
     search_share: float = Field(0.12, ge=0, lt=1, description="of the time, to find signs")
-    batch_size: int = Field(32, ge=1)
+    batch_size: int = Field(48, ge=1)
     learning_rate: float = Field(0.03, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     weights: Weights = Weights()

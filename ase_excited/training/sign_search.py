@@ -33,15 +33,13 @@ def _rounds(problem: Problem) -> list[tuple[int, int, list[int]]]:
     fixed = {0} if tied else {block.start for block in basis.blocks.values()}
     served = [state for state in basis.indices_of(states).tolist() if state not in fixed]
     spare = [state for state in range(len(basis)) if state not in {*served, *fixed}]
-    n_generators = len(problem.generators)
+    total = len(problem.generators)
+    # Inversion comes first, when little else is right yet, so it gets a second look.
+    passes = [(k + 1, k, served) for k in range(total)] + [(total, 0, served)] * (total > 1)
+    passes += [(total, k, spare) for k in range(total)]
     return [
-        (
-            generator + 1 if free is served else n_generators,
-            generator,
-            free[k : k + STATES_PER_ROUND],
-        )
-        for free in (served, spare)
-        for generator in range(n_generators)
+        (active, generator, free[k : k + STATES_PER_ROUND])
+        for active, generator, free in passes
         for k in range(0, len(free), STATES_PER_ROUND)
     ]
 
@@ -65,14 +63,16 @@ def search_signs(
     rounds = _rounds(problem) if seconds else []
     ranked = [even]
     yield float(not rounds), even
-    for number, (active, *varying) in enumerate(rounds, 1):
-        options = (list(_variations(signed, active, *varying)) for signed in [*ranked, even])
+    for number, (active, generator, states) in enumerate(rounds, 1):
+        options = (
+            list(_variations(signed, active, generator, states)) for signed in [*ranked, even]
+        )
         best_options = islice(filter(None, options), BEAM)
         candidates = list(dict.fromkeys(signed for some in best_options for signed in some))
         trials = [signed[:active] for signed in candidates]
         seeds = [[problem.settings.seed, number, worker] for worker in range(workers.count)]
         fits = [Fit(problem.new_network(trials, TRIAL_WIDTHS, s), s, TRIAL_BATCH) for s in seeds]
-        stretch = Stretch(0, 1, seconds / len(rounds), steps and max(1, steps // len(rounds)))
+        stretch = Stretch(0, 1, seconds / len(rounds), steps and max(1, steps // len(rounds)), True)
         losses = sum(fit.train_loss + fit.val_loss for fit in workers.advance(fits, stretch))
         ranked = [candidates[index] for index in np.argsort(losses)]
         yield number / len(rounds), ranked[0]

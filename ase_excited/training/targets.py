@@ -15,6 +15,7 @@ from ase_excited.core.spin import norm_factors, vectors_from_socs
 from ase_excited.core.states import States
 
 PER_ATOM = ("gradients", "scaled_nacs")
+CLEAR_COSINE = 0.9
 
 
 @cache
@@ -53,7 +54,11 @@ class Targets:
     def batch(self, frames: Tensor | slice, order: Array | None = None) -> "Targets":
         """Some frames, with their atoms in another `order`, and the quantities that they have."""
         known = {name: mask[frames] for name, mask in self.known.items()}
-        labels = {name: self.labels[name][frames] for name in known if known[name].any()}
+        labels = {
+            name: values[frames]
+            for name, values in self.labels.items()
+            if name == "energies" or known[name].any()
+        }
         positions = self.positions[frames]
         if order is not None:
             positions = positions[:, order]
@@ -125,8 +130,8 @@ def sign_sets(data: Dataset) -> list[list[str]]:
     if len(frames) < 10:
         return together
     products, places = np.nan_to_num(products[frames]), 1 / pair_distances(data.positions[frames])
-    apart, nearest = (column[:, 1] for column in KDTree(places).query(places, 2))
-    agreement = np.vecdot(products, products[nearest])[apart <= np.median(apart)]
-    if agreement.sum() >= 0.8 * np.abs(agreement).sum():
+    products /= np.linalg.norm(products, axis=2, keepdims=True) + 1e-30
+    cosines = np.vecdot(products, products[KDTree(places).query(places, 2)[1][:, 1]])
+    if (cosines < -CLEAR_COSINE).sum() <= 0.1 * (cosines > CLEAR_COSINE).sum():
         return together
     return [["scaled_nacs"], ["dipoles", "socs"]]
