@@ -10,7 +10,7 @@ from ase import units
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
-from ase_excited.io.qm_in import atomic_number, spin_charge
+from ase_excited.io.qm_in import spin_charge
 from ase_excited.io.rows import Rows
 
 MAX_BYTES = 50_000_000
@@ -60,7 +60,7 @@ def read_template(path: Path) -> Template:
         name, *rest = rows.take("a section")
         name = name.lower()
         if name == "charge":
-            template.charge = spin_charge(rows, states, rows.integers(rest))
+            template.charge = spin_charge(states, rows.integers(rest))
         elif name in _SECTIONS:
             _read_potential(rows, template, *_SECTIONS[name])
         elif name == "lambda_soc":
@@ -114,7 +114,7 @@ def _read_modes(path: Path) -> NormalModes:
     rows.take("the heading 'Geometry'")
     numbers, atoms = [], []
     while (words := rows.take("the heading 'Frequencies'"))[0].lower() != "frequencies":
-        numbers.append(atomic_number(rows, words[0]))
+        numbers.append(rows.element(words[0]))
         atoms.append(rows.numbers(words[2:], 4))
         if atoms[-1][3] <= 0:
             raise rows.error("the mass must be positive")

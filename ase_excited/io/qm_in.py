@@ -1,11 +1,12 @@
 """SHARC's request file, `QM.in`, of versions 3 and 4."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from ase import units
-from ase.data import atomic_numbers, chemical_symbols
+from ase.data import chemical_symbols
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
@@ -44,27 +45,20 @@ class QMIn:
     savedir: str | None = None
 
 
-def atomic_number(rows: Rows, symbol: str) -> int:
-    if not atomic_numbers.get(symbol.capitalize()):
-        raise rows.error(f"{symbol[:40]!r} is no chemical element")
-    return atomic_numbers[symbol.capitalize()]
-
-
-def spin_charge(rows: Rows, states: States, charges: list[int]) -> int:
+def spin_charge(states: States, charges: list[int]) -> int:
     """The charge of `states`, from SHARC's list, in which absent multiplicities have dummies."""
     if len(charges) == 1:
         return charges[0]
     if len(charges) < len(states.counts):
-        raise rows.error(f"give {len(states.counts)} charges, one per multiplicity")
+        raise InputError(f"Give {len(states.counts)} charges, one per multiplicity, not {charges}.")
     present = sorted({charges[multiplicity - 1] for multiplicity in states.blocks})
     if len(present) > 1:
-        raise rows.error(f"the states have the charges {present}, but a model has only one")
+        raise InputError(f"{states} are given the charges {present}, but a model has only one.")
     return present[0]
 
 
-def read_qm_in(path: str | Path) -> QMIn:
-    """Read a request. Unknown keywords are kept in `tasks`, for whoever answers to judge."""
-    rows = Rows(Path(path), MAX_BYTES)
+def read_atoms(rows: Rows) -> tuple[Array, list[list[float]]]:
+    """An xyz frame: the atomic numbers, and per atom its position and any velocity, as written."""
     n_atoms = rows.count()
     if not n_atoms:
         raise rows.error("there are no atoms")
@@ -72,13 +66,20 @@ def read_qm_in(path: str | Path) -> QMIn:
     numbers, table = [], []
     for _ in range(n_atoms):
         symbol, *words = rows.take("an atom")
-        numbers.append(atomic_number(rows, symbol))
+        numbers.append(rows.element(symbol))
         table.append(rows.numbers(words[:6], 6 if len(words) > 3 else 3))
+    return np.array(numbers), table
+
+
+def read_qm_in(path: str | Path) -> QMIn:
+    """Read a request. Unknown keywords are kept in `tasks`, for whoever answers to judge."""
+    rows = Rows(Path(path), MAX_BYTES)
+    numbers, table = read_atoms(rows)
     keywords = _keywords(rows)
     if "states" not in keywords:
         raise InputError(f"{path} lacks a line such as 'states 3 0 3'.")
     request = QMIn(
-        np.array(numbers),
+        numbers,
         np.array([row[:3] for row in table]),
         rows.states(rows.revisit(keywords.pop("states"))[1:]),
     )
@@ -114,7 +115,7 @@ def _apply(rows: Rows, request: QMIn, keyword: str, words: list[str]) -> None:
         request.positions *= _LENGTHS[unit]
     elif keyword == "charge":
         request.charges = rows.integers(words)
-        request.charge = spin_charge(rows, states, request.charges)
+        request.charge = spin_charge(states, request.charges)
     elif keyword == "step":
         request.step = rows.integers(words)[0]
         if not 0 <= request.step < 2**53:
@@ -138,7 +139,7 @@ def write_qm_in(path: str | Path, request: QMIn) -> None:
     lines = [str(len(table)), ""]
     for number, row in zip(request.numbers, table, strict=True):
         lines.append(f"{chemical_symbols[number]:2}" + "".join(f" {x:16.10f}" for x in row))
-    settings = {
+    settings: dict[str, Sequence[object]] = {
         "unit": ["angstrom"],
         "states": request.states.counts,
         "charge": request.charges or [request.charge],

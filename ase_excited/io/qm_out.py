@@ -173,7 +173,7 @@ def read_qm_out(path: str | Path, request: QMIn) -> Properties:
         result.overlaps = np.real_if_close(found["overlap"][pairs], 1e-8)
     if "grad" in found:
         result.gradients = np.full((len(states), *request.positions.shape), np.nan)
-        computed = found["grad"].any((1, 2))
+        computed = np.flatnonzero(found["grad"].any((1, 2)))
         result.gradients[states.sublevel_states[computed]] = found["grad"][computed]
     if "nacdr" in found:
         nacs = found["nacdr"][pairs]

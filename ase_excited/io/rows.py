@@ -9,6 +9,7 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
 from ase_excited.io.text import read_text, to_float
+from ase_excited.io.xyz import atomic_number
 
 
 class Rows:
@@ -90,6 +91,12 @@ class Rows:
             if not 1 <= value <= limit:
                 raise self.error(f"there is no {what} {value}, only {limit} of them")
         return [value - 1 for value in values]
+
+    def element(self, label: str) -> int:
+        try:
+            return atomic_number(label)
+        except ValueError as error:
+            raise self.error(str(error)) from None
 
     def states(self, words: list[str]) -> States:
         counts = self.integers(words)

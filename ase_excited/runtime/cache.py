@@ -22,22 +22,26 @@ def current_model(sources: Sequence[str], folder: Path) -> tuple[Committee, str]
     paths = [_locate_from(folder, source) for source in sources]
     files = [file for path in paths for file in _files_of(path, _signature(path))]
     digest = "".join(_digest(file, _signature(file)) for file in files)
-    _opened[digest] = _opened.pop(digest, None) or load(paths)
+    _opened[digest] = _opened.pop(digest) if digest in _opened else load(paths)
     if len(_opened) > MAX_MODELS:
         del _opened[next(iter(_opened))]
     return _opened[digest], digest
 
 
-def absolute_source(source: str) -> str:
-    """A bundled name or a path, spelt so that it means the same from any folder."""
-    if source.lower() in _bundled() and not Path(source).is_file():
-        return source.lower()
-    return str(Path(os.path.expanduser(source)).absolute())  # noqa: PTH111, never raises
+def absolute_source(source: str, folder: Path = Path()) -> str:
+    """A bundled name or a path from `folder`, spelt so that it means the same from any folder."""
+    path = _from(folder, source)
+    bundled = source.lower() in _bundled() and not path.is_file()
+    return source.lower() if bundled else str(path.absolute())
+
+
+def _from(folder: Path, source: str) -> Path:
+    return folder / os.path.expanduser(source)  # noqa: PTH111, never raises
 
 
 def _locate_from(folder: Path, source: str) -> Path:
     """The file of a path that starts at `folder` or, if there is none, of a bundled name."""
-    path = folder / os.path.expanduser(source)  # noqa: PTH111, never raises
+    path = _from(folder, source)
     if path.is_file():
         return path
     return _bundled().get(source.lower()) or locate(path)

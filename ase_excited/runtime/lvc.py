@@ -43,7 +43,9 @@ class Vibronic(Hamiltonian):
         self.weights = self.modes.masses / self.modes.masses.sum()
         self.centre = self.weights @ self.modes.positions
         self.reference = self.modes.positions - self.centre
-        well = {(k, k): w / 2 * np.eye(len(states)) for k, w in enumerate(self.modes.frequencies)}
+        well: dict[Term, Array] = {
+            (k, k): w / 2 * np.eye(len(states)) for k, w in enumerate(self.modes.frequencies)
+        }
         terms = well | {term: well.get(term, 0) + v for term, v in template.potential.items()}
         self.potential = _Polynomial(terms, len(self.modes.frequencies))
         if template.socs:
@@ -103,7 +105,7 @@ class _Polynomial:
         weights = cotangents @ self._coefficients.T
         slopes = np.zeros((*weights.shape[:2], coordinates.shape[1]))
         for one, other in ((self._first, self._second), (self._second, self._first)):
-            np.add.at(slopes, (..., one), weights * coordinates[:, None, other])
+            np.add.at(slopes.T, one, (weights * coordinates[:, None, other]).T)
         return slopes[..., :-1]
 
 

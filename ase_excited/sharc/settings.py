@@ -51,9 +51,9 @@ def _path(text: str) -> str:
     return text.replace("\t#", " #").partition(" #")[0].rstrip()
 
 
-def settings_in(folder: Path, models: list[str] | None = None) -> Settings:
+def settings_in(folder: Path, models: list[str] | None = None, name: str = TEMPLATE) -> Settings:
     """The settings for requests in `folder`; `models` replaces those of its template."""
-    path = folder / TEMPLATE
+    path = folder / name
     settings = read_settings(path) if path.exists() else Settings()
     settings.models = models or settings.models
     if not settings.models:

@@ -1,0 +1,1 @@
+"""Serving other programs: ORCA, Gaussian and mudslide."""

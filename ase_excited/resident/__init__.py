@@ -1,0 +1,1 @@
+"""The resident process, which keeps models loaded between calls, and its thin client."""
