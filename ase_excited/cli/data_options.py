@@ -1,18 +1,78 @@
 """The flags of every command that reads reference data."""
 
 import argparse
+import sys
+import warnings
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from ase_excited.core.dataset import Dataset
-from ase_excited.data.reading import read_dataset
+from ase_excited.core.errors import InputError
+from ase_excited.data.reading import DataWarning, read_dataset
+from ase_excited.io.raw import AXIS_ORDERS, LABELS, SOC_PROGRAMS, ReadOptions
+
+_UNITS = {
+    "length": "angstrom or bohr",
+    "energy": "eV, hartree, kcal/mol, ...",
+    "gradient": "eV/angstrom, hartree/bohr, ...",
+    "nac": "1/bohr or 1/angstrom; hartree/bohr, ... if multiplied by the gap",
+    "dipole": "e*bohr, debye or e*angstrom",
+    "soc": "cm-1, hartree or eV",
+}
+_SIGNS = {
+    "gradient": "-1 if the file holds forces",
+    "nac": "-1 if the pair i < j holds <j|d/dR i>",
+    "dipole": "-1 to negate the transition dipoles",
+}
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("for data files that do not state their conventions")
-    group.add_argument("--length-unit", metavar="UNIT", help="angstrom or bohr")
-    group.add_argument("--energy-unit", metavar="UNIT", help="eV, hartree, kcal/mol, ...")
+    add = parser.add_argument_group("for data files that leave something open").add_argument
+    for name, text in _UNITS.items():
+        add(f"--{name}-unit", metavar="UNIT", help=text)
+    for name, text in _SIGNS.items():
+        add(f"--{name}-sign", type=int, choices=(1, -1), help=text)
+    add("--soc-program", type=str.lower, choices=SOC_PROGRAMS, help="whose spin axes the SOCs have")
+    add(
+        "--states",
+        type=int,
+        nargs="+",
+        metavar="N",
+        help="singlets, doublets, triplets, ... to read",
+    )
+    add("--charge", type=int, help="the total charge")
+    add("--elements", metavar="SYMBOLS", help="the atoms in order, such as CNHHHH")
+    add("--axis-order", choices=AXIS_ORDERS, help="where there are as many states as atoms")
+    add(
+        "--key",
+        dest="keys",
+        action="append",
+        default=[],
+        metavar="LABEL=NAME",
+        help="where a label is",
+    )
+    add("--ignore", action="append", default=[], choices=LABELS[1:], help="a label to go without")
+    add("--roll-geometries", type=int, default=0, metavar="N", help="move geometries N frames on")
+    add(
+        "--no-checks",
+        dest="check",
+        action="store_false",
+        help="believe these flags; keep all frames",
+    )
 
 
-def read_data(sources: str | Path | Sequence[str | Path], arguments: argparse.Namespace) -> Dataset:
-    return read_dataset(sources, arguments.length_unit, arguments.energy_unit)
+def read_data(
+    sources: str | Path | Sequence[str | Path], arguments: argparse.Namespace, quiet: bool = False
+) -> Dataset:
+    """Read with the flags in `arguments`. Unless `quiet`, say what was left out or looks wrong."""
+    options = {field.name: getattr(arguments, field.name) for field in fields(ReadOptions)}
+    if not all("=" in entry for entry in arguments.keys):
+        raise InputError("--key takes a label and its name in the file, as in energies=E_cas.")
+    options["keys"] = dict(entry.split("=", 1) for entry in arguments.keys)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore" if quiet else "always", DataWarning)
+        dataset = read_dataset(sources, **options)
+    for warning in caught:
+        print(f"ase-excited: warning: {warning.message}", file=sys.stderr)
+    return dataset

@@ -5,12 +5,14 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from ase_excited.core.errors import InputError
 
 MAX_TEXT_BYTES = 1 << 30
+MAX_EXPANSION = 200  # times its own size that an archive may unpack to, beyond SMALL_BYTES
+SMALL_BYTES = 128 << 20
 _CHUNK_BYTES = 1 << 20
 _OPENERS = {".xz": lzma.open, ".gz": gzip.open, ".bz2": bz2.open}
 # 1.0D-3, and 1.0-100: Fortran drops the letter to make room for a third digit.
@@ -30,10 +32,23 @@ def plain_name(path: Path) -> str:
     return (path.stem if is_compressed(path) else path.name).lower()
 
 
-def read_chunks(path: str | Path, limit: int) -> Iterator[bytes]:
+def sibling(path: Path, name: str) -> Path | None:
+    """The file of that name beside `path`, or else a compressed one; `path` itself if it fits."""
+    if plain_name(path) == name.lower():
+        return path
+    candidates = (path.with_name(name + suffix) for suffix in ("", *_OPENERS))
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
+
+
+def unpacked_limit(path: str | Path, limit: int) -> int:
+    """`limit`, or less for a file so small that no honest content would expand that far."""
+    return min(limit, max(SMALL_BYTES, MAX_EXPANSION * Path(path).stat().st_size))
+
+
+def read_chunks(path: str | Path, limit: int) -> Generator[bytes, None, None]:
     """The content in pieces, unpacked if the name ends in .xz, .gz or .bz2; `limit` is in bytes."""
     path = Path(path)
-    too_large = InputError(f"{path} holds over {limit:,} bytes, the limit for this kind of file.")
+    too_large = InputError(f"{path} holds over {limit:,} bytes, which is its limit.")
     if path.stat().st_size > limit:
         raise too_large
     size = 0
@@ -50,9 +65,13 @@ def read_chunks(path: str | Path, limit: int) -> Iterator[bytes]:
             raise InputError(f"{path} is damaged ({error}). Copy or pack it again.") from None
 
 
+def read_bytes(path: str | Path, limit: int) -> bytes:
+    return b"".join(read_chunks(path, unpacked_limit(path, limit)))
+
+
 def read_text(path: str | Path, limit: int = MAX_TEXT_BYTES) -> str:
     """A UTF-8 file of at most `limit` bytes, without its BOM and with every line end as \\n."""
-    text = b"".join(read_chunks(path, limit)).decode("utf-8-sig", "replace")
+    text = read_bytes(path, limit).decode("utf-8-sig", "replace")
     if "\0" in text:
         raise InputError(f"{path} is binary or UTF-16, not plain text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

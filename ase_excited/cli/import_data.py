@@ -1,0 +1,73 @@
+"""Gather reference data into one file in eV and Å, check it, and report what was found.
+
+A SOURCE is a tree of SHARC or Newton-X runs or of QM.in/QM.out pairs, a SchNarc or SPaiNN
+database, an extended xyz file, PyRAI2MD's JSON, NumPy arrays, SHNITSEL's NetCDF, an ASE trajectory
+or an earlier import. Plots of the checks are saved beside the output.
+"""
+
+import argparse
+from pathlib import Path
+
+from ase_excited.cli.data_options import add_data_options, read_data
+from ase_excited.cli.data_plots import plot_checks
+from ase_excited.core.dataset import Dataset
+from ase_excited.core.errors import InputError
+from ase_excited.data.merging import merge
+from ase_excited.data.phases import correct_phases
+from ase_excited.data.report import describe
+from ase_excited.data.splits import new_splits
+from ase_excited.data.storing import append_dataset
+from ase_excited.io.dataset_file import is_dataset_file, read_dataset_file, write_dataset_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", type=Path, metavar="SOURCE", help="a file or a folder")
+    add("-o", "--output", required=True, type=Path, metavar="DATA", help="such as data.npz")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--append", action="store_true", help="add to the frames in DATA")
+    existing.add_argument("--overwrite", action="store_true", help="replace DATA whatever it holds")
+    add("--split", action="store_true", help="store new train, val and test parts")
+    add("--seed", type=int, default=0, help="for --split (default: 0)")
+    add("--correct-phases", action="store_true", help="make the signs of the states consistent")
+    add_data_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    if not output.parent.is_dir():
+        raise InputError(f"The folder {output.parent} does not exist.")
+    if output.exists() and not is_dataset_file(output) and not arguments.overwrite:
+        raise InputError(f"{output} exists and is none of our data files. Choose another name.")
+    dataset = read_data(arguments.sources, arguments, quiet=True)
+    if len(arguments.sources) == 1:
+        dataset = merge([dataset])
+    if arguments.correct_phases:
+        dataset, doubtful = correct_phases(dataset)
+        note = f"Phases were corrected; {len(doubtful)} frames were near ties"
+        note += f", first {', '.join(map(str, doubtful[:10]))}." if len(doubtful) else "."
+        dataset.provenance.setdefault("notes", []).append(note)
+    if arguments.split:
+        dataset = new_splits(dataset, arguments.seed)
+    if arguments.append:
+        dataset = append_dataset(output, dataset)
+    else:
+        if output.exists() and not arguments.overwrite:
+            _require_same_sources(output, dataset)
+        write_dataset_file(output, dataset)
+    picture = output.with_name(f"{output.name.removesuffix('.npz')}.checks.png")
+    plot_checks(picture, dataset)
+    print(f"{describe(dataset)}\nWrote {output} and {picture}.")
+
+
+def _require_same_sources(output: Path, dataset: Dataset) -> None:
+    """Running an import again is harmless; replacing the frames of other sources is not."""
+    old, new = (
+        {source["path"] for source in one.provenance.get("sources", [])}
+        for one in (read_dataset_file(output), dataset)
+    )
+    if not old or old - new:
+        raise InputError(
+            f"{output} holds frames from other sources. Add to them with --append, or replace "
+            "them with --overwrite."
+        )

@@ -1,0 +1,71 @@
+"""Pick diverse frames: of a data set, with their labels, or of plain geometries, to label next."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms
+
+from ase_excited.cli.data_options import add_data_options, read_data
+from ase_excited.cli.export_data import XYZ_SUFFIXES, add_output, require_free_output, write
+from ase_excited.core.arrays import Array
+from ase_excited.core.dataset import Dataset
+from ase_excited.core.errors import InputError
+from ase_excited.data.selection import METHODS, select_frames
+from ase_excited.io.atomic import atomic_path
+from ase_excited.io.geometry import read_geometries
+from ase_excited.io.raw import NoLabelsError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="SOURCE", help="reference data, or a file of geometries")
+    add("-n", "--count", required=True, type=int, metavar="N", help="how many frames to pick")
+    add_output(parser)
+    add("--method", choices=METHODS, default=METHODS[0], help="(default: %(default)s)")
+    add("--away-from", type=Path, metavar="DATA", help="frames that are labelled already")
+    add_data_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    require_free_output(arguments)
+    frames = _read(arguments.source, arguments)
+    numbers, positions = _by_element(arguments.source, frames)
+    known = None
+    if arguments.away_from:
+        others, known = _by_element(arguments.away_from, _read(arguments.away_from, arguments))
+        if not np.array_equal(others, numbers):
+            raise InputError(f"{arguments.away_from} and {arguments.source} hold other molecules.")
+    picks = np.sort(select_frames(numbers, positions, arguments.count, arguments.method, known))
+    if isinstance(frames, Dataset):
+        write(arguments.output, frames.select(picks))
+    else:
+        _write_geometries(arguments.output, [frames[pick] for pick in picks])
+
+
+def _read(path: Path, arguments: argparse.Namespace) -> Dataset | list[Atoms]:
+    try:
+        return read_data(path, arguments)
+    except NoLabelsError:
+        return read_geometries(path)
+
+
+def _by_element(path: Path, frames: Dataset | list[Atoms]) -> tuple[Array, Array]:
+    """Atomic numbers and positions with the atoms sorted, so that their order does not matter."""
+    if isinstance(frames, Dataset):
+        return np.sort(frames.numbers), frames.positions[:, np.argsort(frames.numbers)]
+    numbers = np.sort(frames[0].numbers)
+    for index, atoms in enumerate(frames):
+        if not np.array_equal(np.sort(atoms.numbers), numbers):
+            raise InputError(f"{path}, frame {index} holds another molecule than frame 0.")
+    return numbers, np.array([atoms.positions[np.argsort(atoms.numbers)] for atoms in frames])
+
+
+def _write_geometries(path: Path, geometries: list[Atoms]) -> None:
+    import ase.io
+
+    if path.suffix.lower() not in XYZ_SUFFIXES:
+        raise InputError(f"The frames have no energies, so the name of {path} must end in .xyz.")
+    with atomic_path(path) as scratch:
+        ase.io.write(scratch, geometries, "extxyz")
+    print(f"Wrote {len(geometries)} geometries, without labels, to {path}.")

@@ -1,0 +1,80 @@
+"""From frames as a file holds them to a checked data set in our units."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ase_excited.core.dataset import Dataset
+from ase_excited.core.errors import InputError
+from ase_excited.core.properties import Properties
+from ase_excited.data import screening
+from ase_excited.data.close_pairs import close_pairs
+from ase_excited.data.conventions import Conventions, convert_geometry_and_energy, convert_gradients
+from ase_excited.data.couplings import convert_dipoles, convert_nacs, convert_socs
+from ase_excited.io.raw import Raw, ReadOptions, keep_frames
+
+
+def checked_dataset(raw: Raw, files: Sequence[Path], options: ReadOptions) -> Dataset:
+    """Convert `raw` in place. Its array "file" holds each frame's index into `files`."""
+    arrays = raw.arrays
+    conventions = Conventions(raw, options)
+    set_aside: list[dict[str, Any]] = []
+
+    def place(frame: int) -> dict[str, Any]:
+        return {"path": str(files[arrays["file"][frame]]), "frame": int(arrays["frame"][frame])}
+
+    def leave_out(causes: dict[int, str]) -> None:
+        set_aside.extend(place(frame) | {"cause": causes[frame]} for frame in sorted(causes))
+        if len(causes) == len(raw):
+            first = "{path}, frame {frame}: {cause}".format(**set_aside[0])
+            raise InputError(f"No frame of {raw.path} can be right. {first}. Check its units.")
+        keep_frames(arrays, ~np.isin(np.arange(len(raw)), list(causes)))
+
+    if options.roll_geometries:
+        arrays["positions"] = np.roll(arrays["positions"], options.roll_geometries, axis=0)
+    convert_geometry_and_energy(conventions)
+    if options.check:
+        geometries = screening.impossible_geometries(raw.numbers, arrays["positions"])
+        leave_out(screening.impossible_energies(arrays["energies"]) | geometries)
+    else:
+        lost = ~np.isfinite(arrays["positions"]).all((1, 2))
+        leave_out(dict.fromkeys(np.flatnonzero(lost).tolist(), "a position is not finite"))
+    screening.mark_uncomputed(raw)
+    _convert_labels(conventions)
+    if options.check:
+        leave_out(screening.impossible_labels(raw))
+    if len(jumps := screening.find_jumps(arrays)):
+        first = "{path}, frame {frame}".format(**place(jumps[0]))
+        raw.notes.append(
+            f"An energy jumps at {len(jumps)} steps, first in {first}. They were kept."
+        )
+    del arrays["file"], arrays["frame"]
+    source = {"path": str(raw.path), "format": raw.kind, "files": len(files), "frames": len(raw)}
+    provenance = {
+        "sources": [source | {"conventions": conventions.reasons}],
+        "notes": raw.notes,
+        "doubts": raw.doubts,
+        "losses": raw.losses,
+        "set_aside": set_aside,
+    }
+    labels = Properties(raw.states, arrays["energies"])
+    bare = Dataset(raw.numbers, arrays["positions"], labels, raw.charge, provenance=provenance)
+    return bare.with_arrays(arrays)
+
+
+def _convert_labels(conventions: Conventions) -> None:
+    raw, arrays = conventions.raw, conventions.raw.arrays
+    pairs = close_pairs(raw.numbers, arrays["positions"], len(raw.states))
+    # Infinite labels are set aside afterwards, and until then count as no evidence.
+    with np.errstate(invalid="ignore", over="ignore"):
+        if "gradients" in arrays:
+            convert_gradients(conventions, pairs)
+        if "nacs" in arrays:
+            convert_nacs(conventions, pairs)
+        if "dipoles" in arrays:
+            convert_dipoles(conventions, pairs)
+        if arrays.keys() & {"socs", "soc_norms"}:
+            convert_socs(conventions)
+    screening.sort_states(raw)

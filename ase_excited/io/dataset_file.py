@@ -1,0 +1,92 @@
+"""Our own data files: a NumPy .npz archive of plain arrays under a JSON header.
+
+The header lists molecules, and for each the arrays that it has, with their units. A later
+version can so add molecules, or arrays such as cells, and still read these files.
+"""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from ase_excited.core.arrays import Array
+from ase_excited.core.dataset import SPLITS, Dataset
+from ase_excited.core.errors import InputError
+from ase_excited.core.properties import UNITS, Properties, scaled_from_nacs
+from ase_excited.core.states import States
+from ase_excited.io.atomic import atomic_path
+from ase_excited.io.numpy_arrays import load_archive
+
+VERSION = 1
+_HEADER = "ase_excited_dataset"
+_UNITS = UNITS | {"positions": "Å", "soc_norms": "eV", "time": "fs", "velocities": "√(eV/u)"}
+# The axes after that of the frames: S states, n sublevels, N atoms.
+_AXES = dict.fromkeys(("split", "groups", "time", "active"), "") | {
+    "positions": "N3",
+    "velocities": "N3",
+    "energies": "S",
+    "gradients": "SN3",
+    "nacs": "SSN3",
+    "dipoles": "SS3",
+    "socs": "nn",
+    "soc_norms": "SS",
+    "overlaps": "SS",
+}
+
+
+def is_dataset_file(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{_HEADER}.npy" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def write_dataset_file(path: str | Path, dataset: Dataset) -> None:
+    arrays = dataset.arrays()
+    arrays.pop("scaled_nacs", None)  # follows from the NACs and the energies
+    molecule = {
+        "numbers": dataset.numbers.tolist(),
+        "states": dataset.states.counts,
+        "charge": None if dataset.charge is None else int(dataset.charge),
+        "units": {name: _UNITS.get(name, "") for name in arrays},
+    }
+    header = {"version": VERSION, "molecules": [molecule], "provenance": dataset.provenance}
+    members = {f"0/{name}": values for name, values in arrays.items()}
+    members[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **members)  # type: ignore[arg-type]
+
+
+def read_dataset_file(path: Path) -> Dataset:
+    stored = load_archive(path)
+    try:
+        header = json.loads(stored[_HEADER].tobytes())
+        if (version := header["version"]) <= VERSION:
+            (molecule,) = header["molecules"]
+            arrays = {name: stored[f"0/{name}"] for name in molecule["units"]}
+            numbers, states = np.array(molecule["numbers"], int), States(molecule["states"])
+            _require_shapes(arrays, len(numbers), states)
+            if "nacs" in arrays:
+                arrays["scaled_nacs"] = scaled_from_nacs(arrays["nacs"], arrays["energies"])
+            labels = Properties(states, arrays["energies"])
+            bare = Dataset(numbers, arrays["positions"], labels, molecule["charge"])
+            bare.provenance = dict(header["provenance"])
+            return bare.with_arrays(arrays)
+    except (KeyError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}). Import its sources again.") from None
+    raise InputError(
+        f"{path} uses data format {version}, but this release reads up to {VERSION}. Upgrade "
+        "ase_excited to open it."
+    )
+
+
+def _require_shapes(arrays: dict[str, Array], n_atoms: int, states: States) -> None:
+    sizes = {"S": len(states), "n": states.n_sublevels, "N": n_atoms, "3": 3}
+    for name, values in arrays.items():
+        shape = (len(arrays["positions"]), *(sizes[axis] for axis in _AXES[name]))
+        if values.shape != shape or values.dtype.kind not in "fic":
+            raise ValueError(f"{name} should be numbers of the shape {shape}")
+    if not np.isin(arrays.get("split", 0), range(len(SPLITS))).all():
+        raise ValueError("split names a part that does not exist")
