@@ -50,6 +50,8 @@ def run(arguments: Namespace) -> None:
         point_at_model(folder, settings)
     count = f"{len(planned)} trajectory folder{'s now use' if len(planned) > 1 else ' now uses'}"
     print(f"{count} {', '.join(models)} ({model.states}).")
+    for note in model.notes:
+        print(note)
 
 
 def _threshold(text: str) -> tuple[str, float]:

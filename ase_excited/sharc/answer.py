@@ -1,6 +1,5 @@
 """One SHARC request, answered by a committee. All that outlives a call is kept on disk."""
 
-from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -115,9 +114,7 @@ def with_thresholds(model: Committee, thresholds: dict[str, float]) -> Committee
         return model
     if model.n_members == 1:
         raise InputError("Thresholds were set, but a model of one member has no spread to test.")
-    own = copy(model)
-    own.thresholds = model.thresholds | thresholds
-    return own
+    return model.with_thresholds(thresholds)
 
 
 def _refuse_laser(trajectory: Path) -> None:
