@@ -50,20 +50,19 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("settings", argument_default=argparse.SUPPRESS)
     for name, setting in Settings.model_fields.items():
         stem, _, unit = name.rpartition("_")
-        flag = "--" + (stem if unit in _UNITS else name).replace("_", "-")
+        stem, metavar = (stem, unit.upper()) if unit in _UNITS else (name, "N")
         default = "" if setting.default is None else f" (default: {setting.default})"
         described: dict[str, Any] = {"dest": name, "help": f"{setting.description}{default}"}
         if setting.annotation is bool:
             described["action"] = argparse.BooleanOptionalAction
         elif setting.annotation in (int, float):
-            described |= {
-                "type": setting.annotation,
-                "metavar": unit.upper() if unit in _UNITS else "N",
-            }
+            described.update(type=setting.annotation, metavar=metavar)
         else:
-            choices = get_args(Hopping) if name == "hopping" else get_args(setting.annotation)
-            described |= {"type": str.lower, "choices": choices}
-        group.add_argument(flag, **described)
+            described["type"] = str.lower
+            described["choices"] = get_args(
+                Hopping if setting.default is None else setting.annotation
+            )
+        group.add_argument(f"--{stem.replace('_', '-')}", **described)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -3,12 +3,9 @@
 from functools import cache
 
 import numpy as np
-from ase import units
 
 from ase_excited.core.arrays import Array
 from ase_excited.sampling.molecule import HBAR
-
-DECOHERENCE_ENERGY = 0.1 * units.Hartree
 
 
 def finite(matrices: Array) -> Array:
@@ -75,11 +72,16 @@ def hop_probabilities(old: Array, new: Array, propagators: Array, active: Array)
 
 
 def decohered(
-    amplitudes: Array, levels: Array, active: Array, kinetic: Array, timestep: float
+    amplitudes: Array,
+    levels: Array,
+    active: Array,
+    kinetic: Array,
+    constant: float,
+    timestep: float,
 ) -> Array:
-    """Each other level's population decays at |ΔE| / ħ(1 + C / E_kin), into the active one."""
+    """The other levels' populations decay into `active`, at |ΔE| / ħ(1 + constant / kinetic)."""
     frames = np.arange(len(active))
-    pace = kinetic / (kinetic + DECOHERENCE_ENERGY) * (-timestep / (2 * HBAR))
+    pace = kinetic / (kinetic + (constant + 1e-300)) * (-timestep / (2 * HBAR))
     damped = amplitudes * np.exp(np.abs(levels - levels[frames, active, None]) * pace[:, None])
     populations = squared(damped)
     own = np.maximum(populations[frames, active], 1e-300)

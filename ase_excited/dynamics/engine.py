@@ -33,6 +33,9 @@ class Engine(ABC):
         self.numbers, self.masses, self.charge = numbers, masses[:, None], charge
         self.timestep = settings.timestep_fs * units.fs
         self.draws = Draws(settings.seed)
+        # Matrix libraries round a single row in another way than two or more, and chaos makes
+        # other hops of that. With this, a lone frame is asked for twice over.
+        self.pairs_lone_frames = False
         self._kick = self.timestep / (2 * self.masses)
 
     @abstractmethod
@@ -60,6 +63,12 @@ class Engine(ABC):
         memory: Memory | None,
     ) -> tuple[Prediction, Memory]:
         """The provider's answer, with gradients of the states `rows`, (F, R), or of all."""
+        if len(index) == 1 and self.pairs_lone_frames:
+            twice = np.zeros(2, int)
+            rows = None if rows is None else rows[twice]
+            memory = memory and select_frames(memory, twice)
+            both, memory = self.ask(index[twice], positions[twice], quantities, rows, memory)
+            return _first_frame(both), select_frames(memory, slice(1))
         member = index % count_members(self.provider) if self.settings.members else None
         batch = Batch(self.numbers, positions, self.charge)
         return self.provider.evaluate(batch, Request(quantities, rows, member), memory)
@@ -185,6 +194,12 @@ def gradient_of(mean: Properties, state: Array) -> Array:
     """The gradient (F, N, 3) of one spin-free `state`, (F,), per frame."""
     assert mean.gradients is not None
     return mean.gradients[np.arange(len(state)), state]
+
+
+def _first_frame(prediction: Prediction) -> Prediction:
+    """What the engine reads of it, with a frame axis of one."""
+    spread = {name: values[:1] for name, values in prediction.spread.items()}
+    return Prediction(prediction.mean[:1], spread=spread, doubts=prediction[0].doubts)
 
 
 def _spread(prediction: Prediction) -> Array:

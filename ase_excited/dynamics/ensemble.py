@@ -23,6 +23,7 @@ from ase_excited.dynamics.settings import Settings, count_members
 from ase_excited.dynamics.starts import Start, Starts
 from ase_excited.dynamics.store import MANIFEST, Manifest, Run, write_run, write_segment
 from ase_excited.io.config import checked
+from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import ModelSource, load
 from ase_excited.runtime.predict import require_answered
 from ase_excited.sampling.molecule import require_count
@@ -69,6 +70,7 @@ def run_ensemble(
     with _locked(folder):
         stored = Run(folder) if (folder / MANIFEST).exists() else None
         count = starts.count(trajectories, stored.n_trajectories if stored else 0)
+        engine.pairs_lone_frames = count > 1 and isinstance(provider, Committee)
         if workers is None:
             workers = max(1, min(loky.cpu_count(), count * steps // STEPS_PER_WORKER))
         batches = _batches(engine, stored, count, batch_size, 1 if executor else workers)

@@ -61,7 +61,8 @@ class FewestSwitches(Engine):
             self.attempt(moved, mean, frames, targets[frames])
         if self.settings.decoherence:
             kinetic = kinetic_energies(self.masses, moved.velocities)
-            new = decohered(new, moved.levels, moved.active, kinetic, self.timestep)
+            constant = self.settings.decoherence_c_ev
+            new = decohered(new, moved.levels, moved.active, kinetic, constant, self.timestep)
         moved.electrons["amplitudes"] = new
         moved.state = self.character(moved, slice(None), moved.active)
         return moved

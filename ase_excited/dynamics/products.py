@@ -19,13 +19,14 @@ _CONDITION = re.compile(r"(\d+(?:-\d+){1,3})([<>])(\d+\.?\d*|\.\d+)")
 
 @dataclass(eq=False)
 class Branching:
-    """P products, the last being `OTHER`.
+    """P products at `time_fs`, the last being `OTHER`.
 
     product      (F,) each trajectory's, as an index into `names`
     counts       (P,) over all trajectories
     ended_early  (P,) how many of those were judged by their last geometry before the end
     """
 
+    time_fs: float
     names: list[str]
     product: Array
     counts: Array
@@ -61,7 +62,8 @@ def branching(run: Run, products: Mapping[str, str]) -> Branching:
         np.bincount(part, minlength=len(products) + 1)
         for part in (product, product[endings["trajectory"]])
     )
-    return Branching([*products, OTHER], product, counts, early)
+    time_fs = run.last_step * run.settings.timestep_fs
+    return Branching(time_fs, [*products, OTHER], product, counts, early)
 
 
 def _meets(name: str, conditions: str, positions: Array) -> Array:

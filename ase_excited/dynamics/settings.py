@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from ase import units
 from pydantic import BaseModel, ConfigDict, Field
 
 from ase_excited.core.errors import InputError
@@ -21,6 +22,9 @@ class Settings(BaseModel):
     )
     substeps: int = Field(default=25, ge=1, le=1000, description="electronic steps per time step")
     decoherence: bool = Field(default=True, description="energy-based decoherence")
+    decoherence_c_ev: float = Field(
+        default=round(0.1 * units.Hartree, 6), ge=0, description="its constant, 0.1 hartree"
+    )
     rescaling: Literal["nac", "gradient-difference", "velocity"] = Field(
         default="nac", description="the direction in which a hop changes the momenta"
     )

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ase_excited.dynamics.analysis import Analysis
 from ase_excited.dynamics.kinetics import Kinetics
 from ase_excited.dynamics.products import Branching
@@ -53,4 +55,5 @@ def write_kinetics(kinetics: Kinetics, path: Path) -> None:
 def write_branching(products: Branching, path: Path) -> None:
     low, high = products.intervals
     columns = {"count": products.counts, "share": products.shares, "low": low, "high": high}
-    write_csv(path, {"product": products.names, **columns, "ended_early": products.ended_early})
+    columns |= {"ended_early": products.ended_early, "time_fs": np.full(len(low), products.time_fs)}
+    write_csv(path, {"product": products.names, **columns})

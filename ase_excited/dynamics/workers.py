@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Generator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -16,6 +16,7 @@ import loky
 import numpy as np
 
 from ase_excited.core.arrays import Array
+from ase_excited.core.errors import AseExcitedError
 from ase_excited.dynamics.engine import Engine
 from ase_excited.dynamics.segment import Segment, run_segment
 from ase_excited.dynamics.swarm import Swarm
@@ -75,6 +76,11 @@ def on_local_processes(workers: int, engine: Engine, tasks: list[Task]) -> Segme
     )
     try:
         yield from on_executor(pool, engine, tasks)
+    except BrokenExecutor:
+        raise AseExcitedError(
+            "A worker process was killed, perhaps for lack of memory. Run the same command again "
+            "to go on, with fewer workers if it recurs."
+        ) from None
     finally:
         pool.shutdown(kill_workers=True)
 

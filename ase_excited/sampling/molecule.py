@@ -48,10 +48,13 @@ def state_index(provider: Provider, atoms: Atoms, state: int | str | None) -> in
 
 
 def bare_copy(atoms: Atoms) -> Atoms:
-    """The elements, positions, masses and charge, without labels that a move would outdate."""
+    """The elements, positions, cell, masses and charge, without labels that a move outdates."""
     charge = stated_charge(atoms)
     info = {} if charge is None else {"charge": charge}
-    return Atoms(atoms.numbers, atoms.positions, masses=atoms.arrays.get("masses"), info=info)
+    masses = atoms.arrays.get("masses")
+    return Atoms(
+        atoms.numbers, atoms.positions, masses=masses, cell=atoms.cell, pbc=atoms.pbc, info=info
+    )
 
 
 def with_masses(atoms: Atoms, masses: Mapping[int, float] | None) -> Atoms:

@@ -124,7 +124,7 @@ def _descend(
     if not (fmax > 0 and steps > 0):
         raise InputError(f"fmax is {fmax} and steps is {steps}: both must be positive.")
     atoms, path = bare_copy(start), []
-    atoms.pbc, atoms.calc = start.pbc, surface
+    atoms.calc = surface
     atoms.set_constraint([constraint.copy() for constraint in start.constraints])
     with getattr(optimize, name)(atoms, logfile=None, maxstep=MAX_MOVE) as search:
         search.attach(lambda: path.append(bare_copy(atoms)))

@@ -15,7 +15,7 @@ from ase_excited.core.geometry import atom_pairs, pair_distances
 from ase_excited.core.provider import Provider
 from ase_excited.sampling.coordinates import measure
 from ase_excited.sampling.modes import NormalModes
-from ase_excited.sampling.molecule import bare_copy, require_count
+from ase_excited.sampling.molecule import bare_copy, require_count, require_free_molecule
 from ase_excited.sampling.optimize import minimum
 
 _HELD = {2: "bonds", 3: "angles_deg", 4: "dihedrals_deg"}
@@ -52,6 +52,7 @@ def coordinate_scan(
     The last atom moves with all that hangs on it, and for a dihedral all beyond the axis. With
     `relax_on`, the rest then relaxes on `state`. Each value is in `info["coordinate"]`.
     """
+    require_free_molecule(atoms)
     measure(atoms.positions[None], coordinate)
     require_count("The size of the scan", len(values))
     low, high = {2: (0, np.inf), 3: (0, 180), 4: (-np.inf, np.inf)}[len(coordinate)]
