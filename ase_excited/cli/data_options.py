@@ -1,16 +1,16 @@
 """The flags of every command that reads reference data."""
 
 import argparse
-import sys
-import warnings
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
-from ase_excited.data.reading import DataWarning, read_dataset
+from ase_excited.data.reading import only_one, read_datasets
 from ase_excited.io.raw import AXIS_ORDERS, LABELS, SOC_PROGRAMS, ReadOptions
+
+Sources = str | Path | Sequence[str | Path]
 
 _UNITS = {
     "length": "angstrom or bohr",
@@ -62,17 +62,15 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_data(
-    sources: str | Path | Sequence[str | Path], arguments: argparse.Namespace, quiet: bool = False
-) -> Dataset:
-    """Read with the flags in `arguments`. Unless `quiet`, say what was left out or looks wrong."""
+def read_data(sources: Sources, arguments: argparse.Namespace) -> Dataset:
+    """One molecule, read with the flags in `arguments`."""
+    return only_one(read_all_data(sources, arguments))
+
+
+def read_all_data(sources: Sources, arguments: argparse.Namespace) -> list[Dataset]:
+    """A data set for each composition, charge and periodicity."""
     options = {field.name: getattr(arguments, field.name) for field in fields(ReadOptions)}
     if not all("=" in entry for entry in arguments.keys):
         raise InputError("--key takes a label and its name in the file, as in energies=E_cas.")
     options["keys"] = dict(entry.split("=", 1) for entry in arguments.keys)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore" if quiet else "always", DataWarning)
-        dataset = read_dataset(sources, **options)
-    for warning in caught:
-        print(f"ase-excited: warning: {warning.message}", file=sys.stderr)
-    return dataset
+    return read_datasets(sources, **options)

@@ -9,6 +9,7 @@ from ase_excited.cli.plotting import figure
 from ase_excited.core.dataset import Dataset
 from ase_excited.data.close_pairs import close_pairs
 from ase_excited.data.evidence import bond_ratios, predicted_changes, sample
+from ase_excited.data.images import of_frames
 from ase_excited.data.screening import imbalance
 
 _DOTS = {"marker": ".", "linestyle": "", "markersize": 3}
@@ -42,14 +43,17 @@ def _energies(axis: Any, dataset: Dataset) -> None:
 
 
 def _bonds(axis: Any, dataset: Dataset) -> None:
-    ratios = bond_ratios(dataset.numbers, dataset.positions[_frames(dataset)])
+    frames = _frames(dataset)
+    ratios = bond_ratios(
+        dataset.numbers, dataset.positions[frames], of_frames(dataset.periods, frames)
+    )
     axis.hist(ratios.ravel().clip(0, 2.5), np.linspace(0, 2.5, 76), histtype="stepfilled")
     axis.set(xlabel="shortest bond / sum of covalent radii", ylabel="atoms")
 
 
 def _slopes(axis: Any, dataset: Dataset) -> None:
     assert dataset.labels.gradients is not None
-    pairs = close_pairs(dataset.numbers, dataset.positions, len(dataset.states))
+    pairs = close_pairs(dataset.numbers, dataset.positions, dataset.periods, len(dataset.states))
     axis.plot(*predicted_changes(pairs, dataset.labels.energies, dataset.labels.gradients), **_DOTS)
     axis.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     axis.set(xlabel="gradient · step between close frames (eV)", ylabel="change of energy (eV)")
@@ -59,8 +63,9 @@ def _balance(axis: Any, dataset: Dataset) -> None:
     assert dataset.labels.gradients is not None
     frames = _frames(dataset)
     shares = imbalance(dataset.positions[frames], dataset.labels.gradients[frames])
-    axis.plot(frames, np.log10(np.fmax.reduce(shares, 2).T + 1e-12), **_DOTS)
-    axis.legend(["net force", "net torque"], fontsize="small", loc="upper right")
+    names = ["net force"] if dataset.pbc.any() else ["net force", "net torque"]
+    axis.plot(frames, np.log10(np.fmax.reduce(shares[: len(names)], 2).T + 1e-12), **_DOTS)
+    axis.legend(names, fontsize="small", loc="upper right")
     axis.set(xlabel="frame", ylabel="log₁₀ of the share of the sum over atoms")
 
 

@@ -7,7 +7,7 @@ SPaiNN's database in atomic units, and anything else for our own.
 import argparse
 from pathlib import Path
 
-from ase_excited.cli.data_options import add_data_options, read_data
+from ase_excited.cli.data_options import add_data_options, read_all_data
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.io.ase_db import write_spainn_db
@@ -26,12 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     require_free_output(arguments)
-    dataset = read_data(arguments.sources, arguments)
+    datasets = read_all_data(arguments.sources, arguments)
     if arguments.part:
-        dataset = dataset.part(arguments.part)
-        if not len(dataset):
+        datasets = [part for one in datasets if len(part := one.part(arguments.part))]
+        if not datasets:
             raise InputError(f"The data have no {arguments.part} part. Import them with --split.")
-    write(arguments.output, dataset)
+    write(arguments.output, datasets)
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -51,12 +51,12 @@ def require_free_output(arguments: argparse.Namespace) -> None:
         raise InputError(f"{arguments.output} exists. Choose another name, or give --overwrite.")
 
 
-def write(path: Path, dataset: Dataset) -> None:
+def write(path: Path, datasets: list[Dataset]) -> None:
     """Write in the format that the name asks for, and say so."""
     if path.suffix.lower() in XYZ_SUFFIXES:
-        write_extxyz(path, dataset)
+        write_extxyz(path, datasets)
     elif path.suffix.lower() != ".db":
-        write_dataset_file(path, dataset)
-    elif left_out := write_spainn_db(path, dataset):
+        write_dataset_file(path, datasets)
+    elif left_out := write_spainn_db(path, datasets):
         print(f"Left out {', '.join(left_out)}: SPaiNN needs a label in full in every frame.")
-    print(f"Wrote {len(dataset)} frames to {path}.")
+    print(f"Wrote {sum(map(len, datasets))} frames to {path}.")

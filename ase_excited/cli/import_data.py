@@ -6,17 +6,20 @@ or an earlier import. Plots of the checks are saved beside the output.
 """
 
 import argparse
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
-from ase_excited.cli.data_options import add_data_options, read_data
+from ase_excited.cli.data_options import add_data_options, read_all_data
 from ase_excited.cli.data_plots import plot_checks
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.data.merging import merge
 from ase_excited.data.phases import correct_phases
-from ase_excited.data.report import describe
-from ase_excited.data.splits import new_splits
-from ase_excited.data.storing import append_dataset
+from ase_excited.data.reading import DataWarning
+from ase_excited.data.report import describe, listed
+from ase_excited.data.splits import with_joint_splits
+from ase_excited.data.storing import append_datasets
 from ase_excited.io.dataset_file import is_dataset_file, read_dataset_file, write_dataset_file
 
 
@@ -39,32 +42,37 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"The folder {output.parent} does not exist.")
     if output.exists() and not is_dataset_file(output) and not arguments.overwrite:
         raise InputError(f"{output} exists and is none of our data files. Choose another name.")
-    dataset = read_data(arguments.sources, arguments, quiet=True)
-    if len(arguments.sources) == 1:
-        dataset = merge([dataset])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # the report says it all
+        datasets = [merge([one]) for one in read_all_data(arguments.sources, arguments)]
     if arguments.correct_phases:
-        dataset, doubtful = correct_phases(dataset)
-        note = f"Phases were corrected; {len(doubtful)} frames were near ties"
-        note += f", first {', '.join(map(str, doubtful[:10]))}." if len(doubtful) else "."
-        dataset.provenance.setdefault("notes", []).append(note)
+        datasets = [_with_smooth_phases(one) for one in datasets]
     if arguments.split:
-        dataset = new_splits(dataset, arguments.seed)
+        datasets = with_joint_splits([replace(one, split=None) for one in datasets], arguments.seed)
     if arguments.append:
-        dataset = append_dataset(output, dataset)
+        datasets = append_datasets(output, datasets)
     else:
         if output.exists() and not arguments.overwrite:
-            _require_same_sources(output, dataset)
-        write_dataset_file(output, dataset)
+            _require_same_sources(output, datasets)
+        write_dataset_file(output, datasets)
     picture = output.with_name(f"{output.name.removesuffix('.npz')}.checks.png")
-    plot_checks(picture, dataset)
-    print(f"{describe(dataset)}\nWrote {output} and {picture}.")
+    plot_checks(picture, max(datasets, key=len))
+    print(f"{describe(datasets)}\nWrote {output} and {picture}.")
 
 
-def _require_same_sources(output: Path, dataset: Dataset) -> None:
+def _with_smooth_phases(dataset: Dataset) -> Dataset:
+    dataset, doubtful = correct_phases(dataset)
+    note = f"Phases were corrected; {len(doubtful)} frames were near ties"
+    note += f", first {', '.join(map(str, doubtful[:10]))}." if len(doubtful) else "."
+    dataset.provenance.setdefault("notes", []).append(note)
+    return dataset
+
+
+def _require_same_sources(output: Path, datasets: list[Dataset]) -> None:
     """Running an import again is harmless; replacing the frames of other sources is not."""
     old, new = (
-        {source["path"] for source in one.provenance.get("sources", [])}
-        for one in (read_dataset_file(output), dataset)
+        {source["path"] for source in listed(data, "sources")}
+        for data in (read_dataset_file(output), datasets)
     )
     if not old or old - new:
         raise InputError(

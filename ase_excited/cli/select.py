@@ -11,6 +11,7 @@ from ase_excited.cli.export_data import XYZ_SUFFIXES, add_output, require_free_o
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.data.neighbours import descriptors
 from ase_excited.data.selection import METHODS, select_frames
 from ase_excited.io.atomic import atomic_path
 from ase_excited.io.geometry import read_geometries
@@ -30,15 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     require_free_output(arguments)
     frames = _read(arguments.source, arguments)
-    numbers, positions = _by_element(arguments.source, frames)
+    numbers, points = _points(arguments.source, frames)
     known = None
     if arguments.away_from:
-        others, known = _by_element(arguments.away_from, _read(arguments.away_from, arguments))
+        others, known = _points(arguments.away_from, _read(arguments.away_from, arguments))
         if not np.array_equal(others, numbers):
             raise InputError(f"{arguments.away_from} and {arguments.source} hold other molecules.")
-    picks = np.sort(select_frames(numbers, positions, arguments.count, arguments.method, known))
+    picks = np.sort(select_frames(points, arguments.count, arguments.method, known))
     if isinstance(frames, Dataset):
-        write(arguments.output, frames.select(picks))
+        write(arguments.output, [frames.select(picks)])
     else:
         _write_geometries(arguments.output, [frames[pick] for pick in picks])
 
@@ -50,15 +51,19 @@ def _read(path: Path, arguments: argparse.Namespace) -> Dataset | list[Atoms]:
         return read_geometries(path)
 
 
-def _by_element(path: Path, frames: Dataset | list[Atoms]) -> tuple[Array, Array]:
-    """Atomic numbers and positions with the atoms sorted, so that their order does not matter."""
+def _points(path: Path, frames: Dataset | list[Atoms]) -> tuple[Array, Array]:
+    """The sorted atomic numbers, and descriptors that do not depend on the order of the atoms."""
     if isinstance(frames, Dataset):
-        return np.sort(frames.numbers), frames.positions[:, np.argsort(frames.numbers)]
-    numbers = np.sort(frames[0].numbers)
-    for index, atoms in enumerate(frames):
-        if not np.array_equal(np.sort(atoms.numbers), numbers):
-            raise InputError(f"{path}, frame {index} holds another molecule than frame 0.")
-    return numbers, np.array([atoms.positions[np.argsort(atoms.numbers)] for atoms in frames])
+        numbers, periods = np.sort(frames.numbers), frames.periods
+        positions = frames.positions[:, np.argsort(frames.numbers)]
+    else:
+        numbers, pbc = np.sort(frames[0].numbers), frames[0].pbc
+        for index, atoms in enumerate(frames):
+            if not np.array_equal(np.sort(atoms.numbers), numbers) or (atoms.pbc != pbc).any():
+                raise InputError(f"{path}, frame {index} holds another system than frame 0.")
+        positions = np.array([atoms.positions[np.argsort(atoms.numbers)] for atoms in frames])
+        periods = np.array([atoms.cell.array[pbc] for atoms in frames]) if pbc.any() else None
+    return numbers, descriptors(numbers, positions, periods, sort=True)
 
 
 def _write_geometries(path: Path, geometries: list[Atoms]) -> None:

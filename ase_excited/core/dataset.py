@@ -1,4 +1,4 @@
-"""Reference data in memory: geometries of one molecule with their labels."""
+"""Reference data in memory: geometries of one composition with their labels."""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SPLITS = ("train", "val", "test")
 # What a data set may hold for each frame besides its labels.
-FRAME_FIELDS = ("positions", "soc_norms", "split", "groups", "time", "velocities", "active")
+FRAME_FIELDS = ("positions", "cell", "soc_norms", "split", "groups", "time", "velocities", "active")
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -40,6 +40,8 @@ class Dataset:
     time        (F,)       fs; NaN for a frame that is not part of a run
     velocities  (F, N, 3)  in ASE's units
     active      (F,)       the spin-free index of the state that a run was on; -1 if unknown
+    cell        (F, 3, 3)  the cell vectors as rows; None for a molecule
+    pbc         (3,)       whether the atoms repeat along each of them
 
     Overlaps are with the frame before, and NaN where that is not the previous step of a run.
     """
@@ -55,6 +57,13 @@ class Dataset:
     time: Array | None = None
     velocities: Array | None = None
     active: Array | None = None
+    cell: Array | None = None
+    pbc: Array = field(default_factory=lambda: np.zeros(3, bool))
+
+    @property
+    def periods(self) -> Array | None:
+        """The K cell vectors along which each frame repeats, (F, K, 3); None for a molecule."""
+        return None if self.cell is None else self.cell[:, self.pbc]
 
     @property
     def states(self) -> States:
@@ -67,10 +76,11 @@ class Dataset:
         from ase import Atoms
 
         info = {} if self.charge is None else {"charge": self.charge}
+        cell = None if self.cell is None else self.cell[index]
         return Frame(
             self.states,
             **self.labels[index].arrays(),
-            atoms=Atoms(self.numbers, self.positions[index], info=info),
+            atoms=Atoms(self.numbers, self.positions[index], cell=cell, pbc=self.pbc, info=info),
             soc_norms=None if self.soc_norms is None else self.soc_norms[index],
         )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ase.symbols import Symbols
 
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
@@ -13,13 +14,16 @@ from ase_excited.data import screening
 from ase_excited.data.close_pairs import close_pairs
 from ase_excited.data.conventions import Conventions, convert_geometry_and_energy, convert_gradients
 from ase_excited.data.couplings import convert_dipoles, convert_nacs, convert_socs
-from ase_excited.io.raw import Raw, ReadOptions, keep_frames
+from ase_excited.io.raw import keep_frames
 
 
-def checked_dataset(raw: Raw, files: Sequence[Path], options: ReadOptions) -> Dataset:
-    """Convert `raw` in place. Its array "file" holds each frame's index into `files`."""
-    arrays = raw.arrays
-    conventions = Conventions(raw, options)
+class NoFrameLeftError(InputError):
+    """Every frame of a molecule was set aside."""
+
+
+def checked_dataset(conventions: Conventions, files: Sequence[Path]) -> Dataset:
+    """Convert `conventions.raw` in place. Its array "file" is each frame's index into `files`."""
+    raw, options, arrays = conventions.raw, conventions.options, conventions.raw.arrays
     set_aside: list[dict[str, Any]] = []
 
     def place(frame: int) -> dict[str, Any]:
@@ -29,14 +33,16 @@ def checked_dataset(raw: Raw, files: Sequence[Path], options: ReadOptions) -> Da
         set_aside.extend(place(frame) | {"cause": causes[frame]} for frame in sorted(causes))
         if len(causes) == len(raw):
             first = "{path}, frame {frame}: {cause}".format(**set_aside[0])
-            raise InputError(f"No frame of {raw.path} can be right. {first}. Check its units.")
+            formula = Symbols(raw.numbers).get_chemical_formula()
+            raise NoFrameLeftError(f"No frame of {formula} can be right. {first}. Check its units.")
         keep_frames(arrays, ~np.isin(np.arange(len(raw)), list(causes)))
 
     if options.roll_geometries:
-        arrays["positions"] = np.roll(arrays["positions"], options.roll_geometries, axis=0)
+        for name in arrays.keys() & {"positions", "cell"}:
+            arrays[name] = np.roll(arrays[name], options.roll_geometries, axis=0)
     convert_geometry_and_energy(conventions)
     if options.check:
-        geometries = screening.impossible_geometries(raw.numbers, arrays["positions"])
+        geometries = screening.impossible_geometries(raw.numbers, arrays["positions"], raw.periods)
         leave_out(screening.impossible_energies(arrays["energies"]) | geometries)
     else:
         lost = ~np.isfinite(arrays["positions"]).all((1, 2))
@@ -45,7 +51,7 @@ def checked_dataset(raw: Raw, files: Sequence[Path], options: ReadOptions) -> Da
     _convert_labels(conventions)
     if options.check:
         leave_out(screening.impossible_labels(raw))
-    if len(jumps := screening.find_jumps(arrays)):
+    if len(jumps := screening.find_jumps(arrays, raw.periods)):
         first = "{path}, frame {frame}".format(**place(jumps[0]))
         raw.notes.append(
             f"An energy jumps at {len(jumps)} steps, first in {first}. They were kept."
@@ -61,12 +67,13 @@ def checked_dataset(raw: Raw, files: Sequence[Path], options: ReadOptions) -> Da
     }
     labels = Properties(raw.states, arrays["energies"])
     bare = Dataset(raw.numbers, arrays["positions"], labels, raw.charge, provenance=provenance)
+    bare.pbc = raw.pbc
     return bare.with_arrays(arrays)
 
 
 def _convert_labels(conventions: Conventions) -> None:
     raw, arrays = conventions.raw, conventions.raw.arrays
-    pairs = close_pairs(raw.numbers, arrays["positions"], len(raw.states))
+    pairs = close_pairs(raw.numbers, arrays["positions"], raw.periods, len(raw.states))
     # Infinite labels are set aside afterwards, and until then count as no evidence.
     with np.errstate(invalid="ignore", over="ignore"):
         if "gradients" in arrays:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ase_excited.core.arrays import Array
+from ase_excited.data.images import of_frames, shortest
 from ase_excited.data.neighbours import descriptors, nearest
 
 MAX_PAIRS = 2000
@@ -42,13 +43,15 @@ def turned(vectors: Array, turn: Array) -> Array:
     return (flat @ turn).reshape(vectors.shape)
 
 
-def lay_over(positions: Array, first: Array, second: Array) -> ClosePairs:
+def lay_over(positions: Array, periods: Array | None, first: Array, second: Array) -> ClosePairs:
     """Kabsch's rotation for each pair of frames, or none where they fit nearly as well without.
 
     Couplings also change when a molecule merely turns, so the steps of a run stay as they are.
     """
     start, end = positions[first], positions[second]
-    plain = end - start
+    plain = shortest(end - start, of_frames(periods, first))
+    if periods is not None:
+        return ClosePairs(first, second, np.tile(np.eye(3), (len(first), 1, 1)), plain)
     start, end = (one - one.mean(1, keepdims=True) for one in (start, end))
     left, _, right = np.linalg.svd(end.mT @ start)
     left[..., -1] *= np.linalg.det(left @ right)[:, None]
@@ -59,7 +62,9 @@ def lay_over(positions: Array, first: Array, second: Array) -> ClosePairs:
     return ClosePairs(first, second, turn, step)
 
 
-def close_pairs(numbers: Array, positions: Array, n_states: int) -> ClosePairs:
+def close_pairs(
+    numbers: Array, positions: Array, periods: Array | None, n_states: int
+) -> ClosePairs:
     """Each of a sample of the frames with its nearest neighbour and with the frame after it."""
     frames = np.arange(len(positions))
     limit = int(np.clip(_MAX_NUMBERS // (positions[0].size * n_states**2), 50, MAX_PAIRS))
@@ -68,12 +73,15 @@ def close_pairs(numbers: Array, positions: Array, n_states: int) -> ClosePairs:
         starts = np.linspace(0, len(frames) - 50, 2 * MAX_PAIRS // 50).astype(int)
         frames = frames[(starts[:, None] + np.arange(50)).ravel()]
     if len(frames) < 2 or len(numbers) < 2:
-        return lay_over(positions, frames[:0], frames[:0])
-    points = descriptors(numbers, positions[frames], sort=False)
+        return lay_over(positions, periods, frames[:0], frames[:0])
+    points = descriptors(numbers, positions[frames], of_frames(periods, frames), sort=False)
     own = np.arange(len(frames))
     links = np.r_[np.c_[own, nearest(points, 1)[0]], np.c_[own[:-1], own[1:]]]
     links = np.unique(np.sort(links), axis=0)
+    if periods is not None:
+        # Where the cell changes, so does the energy, by a stress that we lack.
+        links = links[np.abs(np.diff(periods[frames[links]], axis=1)).max((1, 2, 3)) < 1e-6]
     distances = np.linalg.norm(points[links[:, 0]] - points[links[:, 1]], axis=1)
     links = links[np.argsort(distances)[: len(frames)]]
-    pairs = lay_over(positions, *frames[links[:: len(links) // limit + 1].T])
+    pairs = lay_over(positions, periods, *frames[links[:: len(links) // limit + 1].T])
     return pairs[pairs.lengths > _SHORTEST_STEP]

@@ -1,5 +1,6 @@
 """Deciding on units and signs, from what the file, the user and the data each say."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ PRODUCT_UNITS = ("eV/angstrom", "hartree/bohr", "hartree/angstrom", "eV/bohr")
 
 
 class Conventions:
-    """The decisions about one `Raw`, and the reason for each."""
+    """The decisions about one `Raw`, and the reason for each.
 
-    def __init__(self, raw: Raw, options: ReadOptions) -> None:
-        self.raw, self.options = raw, options
+    `shown` is what the data of its file have shown so far, shared with the file's other molecules.
+    """
+
+    def __init__(self, raw: Raw, options: ReadOptions, shown: dict[str, Any]) -> None:
+        self.raw, self.options, self.shown = raw, options, shown
         self.chosen: dict[str, Any] = {}
         self.reasons: dict[str, str] = {}
 
@@ -40,6 +44,10 @@ class Conventions:
 
     def decide(self, name: str, measured: Any, how: str, examples: str, default: Any = None) -> Any:
         """Settle one convention. `measured` is what the data show by `how`, if they show any."""
+        if measured is not None:
+            self.shown.setdefault(name, measured)
+        elif name in self.shown:
+            measured, how = self.shown[name], "the other frames of the file"
         stated, given = self.raw.stated.get(name), getattr(self.options, name)
         usual = self.raw.usual.get(name) or default
         custom = "usual for this format" if name in self.raw.usual else "inferred"
@@ -94,13 +102,29 @@ def _same(name: str, first: Any, second: Any) -> bool:
     return bool(np.isclose(unit_factor(first, kind), unit_factor(second, kind), rtol=1e-4, atol=0))
 
 
+def _basic_units(raw: Raw) -> dict[str, str | None]:
+    arrays = raw.arrays
+    # Periodic codes leave out the core electrons, so their total energies tell nothing.
+    energy = None if raw.pbc.any() else evidence.energy_unit(raw.numbers, arrays["energies"])
+    length = evidence.length_unit(raw.numbers, arrays["positions"], raw.periods)
+    return {"length_unit": length, "energy_unit": energy}
+
+
+def common_units(raws: list[Raw]) -> dict[str, Any]:
+    """The length and energy unit that most molecules of one file show, for those that show none."""
+    shown = [_basic_units(raw) for raw in raws[:50]] if raws[1:] else []
+    votes = Counter(vote for units in shown for vote in units.items() if vote[1])
+    return dict(vote for vote, _ in reversed(votes.most_common()))
+
+
 def convert_geometry_and_energy(conventions: Conventions) -> None:
-    raw, arrays = conventions.raw, conventions.raw.arrays
-    measured = evidence.length_unit(raw.numbers, arrays["positions"])
-    conventions.decide("length_unit", measured, "the bond lengths", "angstrom or bohr")
-    arrays["positions"] *= conventions.factor("length_unit")
-    measured = evidence.energy_unit(raw.numbers, arrays["energies"])
-    conventions.decide("energy_unit", measured, "the total energies", "eV, hartree or kcal/mol")
+    arrays, measured = conventions.raw.arrays, _basic_units(conventions.raw)
+    examples = "angstrom or bohr"
+    conventions.decide("length_unit", measured["length_unit"], "the bond lengths", examples)
+    for name in arrays.keys() & {"positions", "cell"}:
+        arrays[name] *= conventions.factor("length_unit")
+    examples = "eV, hartree or kcal/mol"
+    conventions.decide("energy_unit", measured["energy_unit"], "the total energies", examples)
     arrays["energies"] *= conventions.factor("energy_unit")
 
 

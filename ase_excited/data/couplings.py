@@ -34,7 +34,9 @@ def convert_nacs(conventions: Conventions, pairs: ClosePairs) -> None:
     steps = evidence.CouplingSteps(pairs, nacs, gaps, scaled)
     by_overlaps = factor = None
     if "overlaps" in arrays and not scaled:
-        by_overlaps = evidence.overlap_factor(arrays["positions"], nacs, arrays["overlaps"])
+        by_overlaps = evidence.overlap_factor(
+            arrays["positions"], raw.periods, nacs, arrays["overlaps"]
+        )
     if by_overlaps is not None:
         factor = abs(by_overlaps)
     elif "gradients" in arrays:
@@ -74,6 +76,10 @@ def _is_scaled(conventions: Conventions) -> bool:
     if unit := raw.stated.get("nac_unit") or conventions.options.nac_unit:
         return has_energy(unit)
     measured = raw.stated.get("nacs_are_scaled") or evidence.nacs_are_scaled(*_pair_sample(raw))
+    if measured is None:
+        measured = conventions.shown.get("nacs_are_scaled")
+    else:
+        conventions.shown.setdefault("nacs_are_scaled", measured)
     return has_energy(raw.usual.get("nac_unit", "1/bohr")) if measured is None else measured
 
 

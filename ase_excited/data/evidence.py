@@ -7,10 +7,11 @@ import numpy as np
 from ase.data import covalent_radii
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.geometry import atom_pairs, pair_distances, pair_table
+from ase_excited.core.geometry import MAX_COORDINATE, atom_pairs, pair_table
 from ase_excited.core.signs import best_signs
 from ase_excited.core.states import States
 from ase_excited.data.close_pairs import ClosePairs
+from ase_excited.data.images import image_distances, of_frames, shortest
 from ase_excited.io.units import unit_factor
 
 # Elements that are all but always bonded, at close to the sum of the covalent radii.
@@ -23,26 +24,28 @@ def sample(values: Array, count: int = 1000) -> Array:
     return values[:: len(values) // count + 1]
 
 
-def bond_ratios(numbers: Array, positions: Array) -> Array:
+def bond_ratios(numbers: Array, positions: Array, periods: Array | None) -> Array:
     """Each atom's distance to its neighbour over the sum of their covalent radii, (F, N)."""
     first, second = (covalent_radii[numbers[atoms]] for atoms in atom_pairs(len(numbers)))
     ratios = np.empty(positions.shape[:2])
     batch = max(1, 200_000 // len(numbers) ** 2)
     for start in range(0, len(positions), batch):
-        stretch = pair_distances(positions[start : start + batch]) / (first + second)
+        frames = slice(start, start + batch)
+        stretch = image_distances(positions[frames], of_frames(periods, frames)) / (first + second)
         table = stretch[:, pair_table(len(numbers))]
         table[:, *np.diag_indices(len(numbers))] = np.inf
-        ratios[start : start + batch] = table.min(2)
+        ratios[frames] = table.min(2)
     return ratios
 
 
-def length_unit(numbers: Array, positions: Array) -> str | None:
+def length_unit(numbers: Array, positions: Array, periods: Array | None) -> str | None:
     """From bond lengths, in the file's unit. A diatomic molecule may be stretched to any."""
     covalent = np.isin(numbers, _COVALENT)
     if covalent.sum() < 3:
         return None
-    frames = sample(positions, 200)
-    ratios = bond_ratios(numbers, frames[np.isfinite(frames).all((1, 2))])[:, covalent]
+    frames = sample(np.arange(len(positions)), 200)
+    frames = frames[(np.abs(positions[frames]) < MAX_COORDINATE).all((1, 2))]
+    ratios = bond_ratios(numbers, positions[frames], of_frames(periods, frames))[:, covalent]
     typical = np.median(np.median(ratios, axis=1)) if len(ratios) else 0
     return "angstrom" if 0.8 < typical < 1.3 else "bohr" if 1.6 < typical < 2.3 else None
 
@@ -59,7 +62,7 @@ def energy_unit(numbers: Array, energies: Array) -> str | None:
     total, gap = np.median(known.min(1)), np.median(np.ptp(known, axis=1))
     for unit in ("hartree", "eV", "kcal/mol", "kJ/mol"):
         factor = unit_factor(unit, "energy")
-        if 0.92 < total * factor / unit_factor("hartree", "energy") / expected < 1.1:
+        if 0.97 < total * factor / unit_factor("hartree", "energy") / expected < 1.08:
             return unit if gap * factor < 40 else None
     return None
 
@@ -167,22 +170,19 @@ def nac_sign(states: States, steps: CouplingSteps) -> int | None:
     return _verdict((clear & (cosines > 0.7)).sum(), (clear & (cosines < -0.7)).sum())
 
 
-def overlap_ratios(positions: Array, nacs: Array, overlaps: Array) -> Array:
-    """(O - Oᵀ) / 2 over the NAC times the step, where both are clear: near 1 if they agree."""
+def overlap_factor(
+    positions: Array, periods: Array | None, nacs: Array, overlaps: Array
+) -> float | None:
+    """The signed factor that makes plain NACs, in any unit, times the step equal (O - Oᵀ) / 2."""
     frames = sample(np.flatnonzero(np.isfinite(overlaps[1:]).all((1, 2)))) + 1
     signs = np.sign(overlaps[frames].diagonal(0, 1, 2))
     overlap = overlaps[frames] * signs[:, None]
     after = nacs[frames] * (signs[:, :, None] * signs[:, None])[..., None, None]
-    step = positions[frames] - positions[frames - 1]
+    step = shortest(positions[frames] - positions[frames - 1], of_frames(periods, frames))
     angles = np.einsum("pijnx,pnx->pij", nacs[frames - 1] + after, step) / 2
     turn = (overlap - overlap.mT) / 2
     clear = (np.abs(turn) > 0.01) & (np.abs(turn) < 0.3) & (np.abs(angles) > 0)
-    return turn[clear] / angles[clear]
-
-
-def overlap_factor(positions: Array, nacs: Array, overlaps: Array) -> float | None:
-    """The signed factor that makes plain NACs, in any unit, agree with the overlaps."""
-    return _consensus(overlap_ratios(positions, nacs, overlaps), 0.25)
+    return _consensus(turn[clear] / angles[clear], 0.25)
 
 
 def dipole_sign(states: States, pairs: ClosePairs, dipoles: Array) -> int | None:

@@ -1,6 +1,6 @@
 """Joining data sets of one molecule, and fusing frames that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -31,7 +31,7 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     """
     origin = np.repeat(np.arange(len(datasets)), [len(part) for part in datasets])
     whole = concatenate(list(datasets))
-    first = first_occurrences(whole.positions)
+    first = first_occurrences(whole.positions, whole.periods)
     if whole.split is not None:
         was_split = np.array([part.split is not None for part in datasets])[origin]
         whole = replace(whole, split=_guarded_split(whole, first, was_split))
@@ -52,6 +52,33 @@ def merge(datasets: Sequence[Dataset]) -> Dataset:
     return _fuse(whole, copies, first[copies]) if len(copies) else whole
 
 
+def by_system(datasets: Iterable[Dataset]) -> list[list[Dataset]]:
+    """Those that share composition, periodicity and charge. An unstated charge fits any one."""
+    alike: dict[object, dict[int | None, list[Dataset]]] = {}
+    datasets = list(datasets)
+    for part in datasets:
+        alike.setdefault(_composition(part), {}).setdefault(part.charge, [])
+    for part in datasets:
+        by_charge = alike[_composition(part)]
+        if part.charge is None and len(by_charge) > 2:
+            raise InputError(
+                f"{name_of(part)} states no charge, and {system_of(part)} occurs with several. "
+                "Import it alone first, with --charge."
+            )
+        by_charge[None if None in by_charge else part.charge].append(part)
+    return [parts for by_charge in alike.values() for parts in by_charge.values() if parts]
+
+
+def _composition(dataset: Dataset) -> tuple[int, ...]:
+    return *sorted(dataset.numbers.tolist()), *dataset.pbc.tolist()
+
+
+def system_of(dataset: Dataset) -> str:
+    """Such as "CH4N (charge 1)" or "periodic Si8"."""
+    name = "periodic " * int(dataset.pbc.any()) + Symbols(dataset.numbers).get_chemical_formula()
+    return f"{name} (charge {dataset.charge})" if dataset.charge else name
+
+
 def name_of(dataset: Dataset) -> str:
     """What to call a data set in a message."""
     sources = dataset.provenance.get("sources")
@@ -65,7 +92,7 @@ def concatenate(parts: list[Dataset]) -> Dataset:
     if len(parts) == 1:
         return parts.pop()
     for part in parts[1:]:
-        require_compatible(parts[0], part)
+        _require_compatible(parts[0], part)
     head = replace(
         parts[0].select(np.arange(0)),
         charge=next((part.charge for part in parts if part.charge is not None), None),
@@ -87,12 +114,11 @@ def concatenate(parts: list[Dataset]) -> Dataset:
     return head.with_arrays({name: _stacked(name, pieces, sizes) for name in names})
 
 
-def require_compatible(first: Dataset, other: Dataset) -> None:
-    if sorted(first.numbers) != sorted(other.numbers):
-        formulas = [Symbols(part.numbers).get_chemical_formula() for part in (first, other)]
+def _require_compatible(first: Dataset, other: Dataset) -> None:
+    if _composition(first) != _composition(other):
         raise InputError(
-            f"{name_of(other)} holds {formulas[1]}, but {name_of(first)} holds {formulas[0]}. "
-            "A data set holds one molecule."
+            f"{name_of(other)} holds {system_of(other)}, but {name_of(first)} holds "
+            f"{system_of(first)}. A data set holds one molecule."
         )
     if first.states != other.states:
         raise InputError(
@@ -131,7 +157,7 @@ def _atom_order(reference: Dataset, part: Dataset) -> Array:
     by_element = np.argsort(part.numbers, stable=True)[
         np.argsort(np.argsort(reference.numbers, stable=True))
     ]
-    if len(part.numbers) < 3 or not len(part) or not len(reference):
+    if len(part.numbers) < 3 or part.pbc.any() or not len(part) or not len(reference):
         return by_element
     target, own = pair_distances(reference.positions[0]), pair_distances(part.positions[0])
     bonds, own_bonds = find_bonds(reference.numbers, target), find_bonds(part.numbers, own)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.geometry import atom_pairs, pair_distances
+from ase_excited.core.geometry import atom_pairs
+from ase_excited.data.images import image_distances, of_frames
 
 SAME_POSITION = 1e-5  # Å; wider than the rounding of any format, below any real displacement
 _MAX_PAIRS = 600
@@ -11,9 +12,11 @@ _SEARCH_DIMENSIONS = 6
 _BATCH = 2048
 
 
-def first_occurrences(positions: Array) -> Array:
-    """For each frame of (F, N, 3), the first frame with the same positions: often itself."""
-    flat = positions.reshape(len(positions), -1)
+def first_occurrences(positions: Array, periods: Array | None = None) -> Array:
+    """For each frame of (F, N, 3), the first with the same positions and cell: often itself."""
+    if periods is not None:
+        positions = np.concatenate([positions, periods], 1)
+    flat = positions.reshape(len(positions), 3 * positions.shape[1])
     weights = np.random.default_rng(0).normal(size=flat.shape[1])
     keys = flat @ (weights / np.abs(weights).sum())
     first = np.arange(len(flat))
@@ -46,7 +49,7 @@ def components(size: int, first: Array, second: Array) -> Array:
     return connected_components(links, directed=False)[1]
 
 
-def descriptors(numbers: Array, positions: Array, *, sort: bool) -> Array:
+def descriptors(numbers: Array, positions: Array, periods: Array | None, *, sort: bool) -> Array:
     """Inverse distances (F, D) in 1/Å. With `sort`, swapping like atoms does not change them."""
     first, second = (numbers[atoms] for atoms in atom_pairs(len(numbers)))
     kinds = np.minimum(first, second) * 256 + np.maximum(first, second)
@@ -55,10 +58,12 @@ def descriptors(numbers: Array, positions: Array, *, sort: bool) -> Array:
     result = np.empty((len(positions), len(kinds[::stride])), np.float32)
     batch = max(1, 200_000 // max(1, len(kinds)))
     for start in range(0, len(positions), batch):
-        inverse = 1 / np.maximum(pair_distances(positions[start : start + batch]), 0.1)
+        frames = slice(start, start + batch)
+        distances = image_distances(positions[frames], of_frames(periods, frames))
+        inverse = 1 / np.maximum(distances, 0.1)
         for block in blocks:
             inverse[:, block] = np.sort(inverse[:, block])
-        result[start : start + batch] = inverse[:, ::stride]
+        result[frames] = inverse[:, ::stride]
     return result
 
 

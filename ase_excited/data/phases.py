@@ -67,7 +67,7 @@ def _couplings(dataset: Dataset) -> list[tuple[Array, float]]:
 
 def _links(dataset: Dataset, stretch: Array) -> tuple[Array, Array, Array]:
     """Pairs of stretches (L, 2); the agreement of their couplings, and its most, (L, S, S)."""
-    points = descriptors(dataset.numbers, dataset.positions, sort=False)
+    points = descriptors(dataset.numbers, dataset.positions, dataset.periods, sort=False)
     found, frames = nearest(points, _NEIGHBOURS)[0], np.arange(len(dataset))
     # Linking each frame to the next one too leaves no island.
     links = np.r_[
@@ -79,7 +79,7 @@ def _links(dataset: Dataset, stretch: Array) -> tuple[Array, Array, Array]:
     couplings = _couplings(dataset)
     for start in range(0, len(links), _BATCH):
         batch = slice(start, start + _BATCH)
-        pairs = lay_over(dataset.positions, *links[batch].T)
+        pairs = lay_over(dataset.positions, dataset.periods, *links[batch].T)
         closeness = 1 / (pairs.lengths[:, None, None] ** 2 + 1e-4)
         for vectors, say in couplings:
             before, after = (

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ import numpy as np
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
-from ase_excited.data.checking import checked_dataset
-from ase_excited.data.merging import concatenate, merge, name_of
-from ase_excited.data.report import what_was_left_out
+from ase_excited.data.checking import NoFrameLeftError, checked_dataset
+from ase_excited.data.conventions import Conventions, common_units
+from ase_excited.data.merging import by_system, concatenate, merge, name_of, system_of
+from ase_excited.data.report import listed, what_was_left_out
 from ase_excited.data.sources import batches, find_files, one_per_family, read_file
 from ase_excited.io.dataset_file import is_dataset_file, read_dataset_file
 from ase_excited.io.raw import Raw, ReadOptions
@@ -37,42 +39,87 @@ def read_dataset(
     The units, and the further `options` of `ReadOptions`, are for files that do not state theirs.
     Frames that cannot be right are left out, with a `DataWarning`. A `Dataset` passes as it is.
     """
+    return only_one(read_datasets(source, length_unit, energy_unit, **options))
+
+
+def read_datasets(
+    source: Source | Sequence[Source],
+    length_unit: str | None = None,
+    energy_unit: str | None = None,
+    **options: Any,
+) -> list[Dataset]:
+    """As `read_dataset`, with one data set for each composition, charge and periodicity."""
     names = [field.name for field in fields(ReadOptions)]
     if unknown := options.keys() - set(names):
         raise InputError(f"{unknown.pop()} is no option; there are {', '.join(names)}.")
     settings = ReadOptions(length_unit=length_unit, energy_unit=energy_unit, **options)
     sources = [source] if isinstance(source, str | PathLike | Dataset) else list(source)
-    paths = one_per_family([Path(one) for one in sources if not isinstance(one, Dataset)])
-    parts = []
+    paths = set(one_per_family([Path(one) for one in sources if not isinstance(one, Dataset)]))
+    found = []
     for one in sources:
         if isinstance(one, Dataset):
-            parts.append(_as_asked(one, settings))
+            found.append(_as_asked(one, settings))
         elif Path(one) in paths:
-            parts.append(_read_source(Path(one), settings))
-    return parts[0] if len(parts) == 1 else merge(parts)
+            found += _read_source(Path(one), settings)
+    if not found:
+        raise InputError("No data were given.")
+    return [merge(parts) if parts[1:] else parts[0] for parts in by_system(found)]
 
 
-def _read_source(source: Path, options: ReadOptions) -> Dataset:
+def only_one(datasets: list[Dataset]) -> Dataset:
+    if datasets[1:]:
+        found = ", ".join(f"{system_of(one)} in {name_of(one)}" for one in datasets[:3])
+        raise InputError(
+            f"The data hold {len(datasets)} different systems ({found}), where one is needed. "
+            "Give the files of one alone; in Python, read_datasets returns a data set for each."
+        )
+    return datasets[0]
+
+
+def _read_source(source: Path, options: ReadOptions) -> list[Dataset]:
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     files = find_files(source) if source.is_dir() else [source]
     own = [path for path in files if is_dataset_file(path)]
-    parts = [_as_asked(read_dataset_file(path), options) for path in own]
     failures: list[str] = []
     raws = _readable([path for path in files if path not in own], options, failures)
-    for raw, members in batches(source, raws):
-        parts.append(_as_asked(checked_dataset(raw, members, options), options))
-        del raw
-    if not parts:
-        more = f" Nor can {len(failures) - 1} more files be read." if failures[1:] else ""
+    systems = by_system(
+        _as_asked(dataset, options)
+        for dataset in chain(
+            *map(read_dataset_file, own), _checked(source, raws, options, failures)
+        )
+    )
+    if not systems:
+        more = f" Nor can {len(failures) - 1} more be read." if failures[1:] else ""
         raise InputError(failures[0] + more)
-    dataset = merge(parts) if own and len(parts) > 1 else concatenate(parts)
+    datasets = [merge(parts) if own and parts[1:] else concatenate(parts) for parts in systems]
     if failures:
-        dataset.provenance.setdefault("losses", []).extend(failures)
-    left_out = what_was_left_out(dataset, 3) if len(own) < len(files) else []
-    if remarks := [*dataset.provenance.get("doubts", []), *left_out]:
+        datasets[0].provenance.setdefault("losses", []).extend(failures)
+    left_out = what_was_left_out(datasets, 3) if len(own) < len(files) else []
+    if remarks := [*listed(datasets, "doubts")[:3], *left_out]:
         warnings.warn(" ".join(remarks), DataWarning, stacklevel=3)
-    return dataset
+    return datasets
+
+
+def _checked(
+    source: Path, raws: Iterator[Raw], options: ReadOptions, failures: list[str]
+) -> Iterator[Dataset]:
+    """The molecules of one file share its conventions, so the best sampled is checked first."""
+    found = list(batches(source, raws))
+    ranked = sorted(range(len(found)), key=lambda index: -len(found[index][0]))
+    by_file: dict[Path, list[int]] = {}
+    for index in ranked:
+        by_file.setdefault(found[index][1][0], []).append(index)
+    datasets = {}
+    for indices in by_file.values():
+        shown = common_units([found[index][0] for index in indices])
+        for index in indices:
+            raw, files = found[index]
+            try:
+                datasets[index] = checked_dataset(Conventions(raw, options, shown), files)
+            except NoFrameLeftError as error:
+                failures.append(str(error))
+    yield from (datasets[index] for index in sorted(datasets))
 
 
 def _readable(files: list[Path], options: ReadOptions, failures: list[str]) -> Iterator[Raw]:

@@ -6,6 +6,7 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.geometry import MAX_COORDINATE
 from ase_excited.core.states import States
 from ase_excited.data.evidence import bond_ratios, sample
+from ase_excited.data.images import of_frames, shortest
 from ase_excited.io.raw import Raw
 
 SHORTEST_BOND = 0.45  # times the sum of covalent radii
@@ -60,21 +61,23 @@ def _blank_and_stale(vectors: Array) -> tuple[Array, Array]:
     return blank, stale
 
 
-def impossible_geometries(numbers: Array, positions: Array) -> dict[int, str]:
+def impossible_geometries(
+    numbers: Array, positions: Array, periods: Array | None
+) -> dict[int, str]:
     """The cause, for each frame that no calculation can have had."""
     finite = (np.abs(positions) < MAX_COORDINATE).all((1, 2))
     causes = dict.fromkeys(np.flatnonzero(~finite).tolist(), "a position is not finite")
     if len(numbers) < 2:
         return causes
     with np.errstate(invalid="ignore", over="ignore"):
-        ratios = bond_ratios(numbers, positions)
-    shortest, typical = ratios.min(1), np.median(ratios, axis=1)
-    for frame in np.flatnonzero(finite & (shortest < SHORTEST_BOND)).tolist():
+        ratios = bond_ratios(numbers, positions, periods)
+    least, typical = ratios.min(1), np.median(ratios, axis=1)
+    for frame in np.flatnonzero(finite & (least < SHORTEST_BOND)).tolist():
         causes[frame] = (
-            f"atom {ratios[frame].argmin()} has a bond of {shortest[frame]:.0%} of the usual length"
+            f"atom {ratios[frame].argmin()} has a bond of {least[frame]:.0%} of the usual length"
         )
     if len(numbers) > 3 and finite.any() and 0.8 < np.median(typical[finite]) < 1.3:
-        for frame in np.flatnonzero(finite & ((typical < 0.62) | (shortest > 1.55))).tolist():
+        for frame in np.flatnonzero(finite & ((typical < 0.62) | (least > 1.55))).tolist():
             cause = f"its bonds are {typical[frame]:.2f} times their length, as if in another unit"
             causes.setdefault(frame, cause)
     return causes
@@ -128,12 +131,15 @@ def impossible_labels(raw: Raw) -> dict[int, str]:
     if "gradients" in arrays and len(raw.numbers) > 1:
         with np.errstate(invalid="ignore"):
             shares = np.fmax.reduce(imbalance(arrays["positions"], arrays["gradients"]), 2)
-        for kind, share in zip(("force", "torque"), shares, strict=True):
+        # A periodic cell does not turn freely, so its atoms can have a net torque.
+        kinds = ("force",) if raw.pbc.any() else ("force", "torque")
+        for kind, share in zip(kinds, shares, strict=False):
             typical = np.median(share[np.isfinite(share)]) if np.isfinite(share).any() else 0
             if typical > UNBALANCED:
                 raw.doubts.append(
                     f"Most frames of {raw.path} have a net {kind} ({typical:.0%} of the sum over "
-                    f"the atoms), which no free molecule has. {_likely_cause(arrays, typical)}"
+                    f"the atoms), which no free molecule has. "
+                    + _likely_cause(arrays, kind, typical)
                 )
                 break
             for frame in np.flatnonzero(share > max(UNBALANCED, 20 * typical)).tolist():
@@ -143,9 +149,9 @@ def impossible_labels(raw: Raw) -> dict[int, str]:
     return causes
 
 
-def _likely_cause(arrays: dict[str, Array], typical: float) -> str:
+def _likely_cause(arrays: dict[str, Array], kind: str, typical: float) -> str:
     """Gradients have no torque only at the geometry that they were computed for."""
-    for shift in (1, -1):
+    for shift in (1, -1) if kind == "torque" else ():
         positions = np.roll(arrays["positions"], shift, axis=0)
         shares = imbalance(sample(positions), sample(arrays["gradients"])).max(0)
         if np.median(shares[np.isfinite(shares)]) < typical / 20:
@@ -189,12 +195,12 @@ def _reorder(arrays: dict[str, Array], states: States, frame: int, order: Array)
             values[frame] = np.argsort(order)[values[frame]]
 
 
-def find_jumps(arrays: dict[str, Array]) -> Array:
+def find_jumps(arrays: dict[str, Array], periods: Array | None) -> Array:
     """The steps of runs at which an energy jumps, as when an active space changes."""
     if "time" not in arrays or "groups" not in arrays or len(arrays["time"]) < 3:
         return np.arange(0)
     change = np.diff(arrays["energies"], axis=0)
-    step = np.diff(arrays["positions"], axis=0)
+    step = shortest(np.diff(arrays["positions"], axis=0), of_frames(periods, slice(1, None)))
     close = (np.diff(arrays["groups"]) == 0) & (np.abs(step).max((1, 2)) < 0.15)
     close &= np.diff(arrays["time"]) < 1.5 * np.median(
         sample(np.nan_to_num(np.diff(arrays["time"])))

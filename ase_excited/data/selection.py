@@ -4,38 +4,31 @@ import numpy as np
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
-from ase_excited.data.neighbours import descriptors
 
 METHODS = ("farthest", "cluster")
 
 
 def select_frames(
-    numbers: Array,
-    positions: Array,
-    count: int,
-    method: str = "farthest",
-    known: Array | None = None,
+    points: Array, count: int, method: str = "farthest", known: Array | None = None
 ) -> Array:
-    """Indices of `count` frames of (F, N, 3), compared by their sorted inverse distances.
+    """Indices of `count` frames, which are compared by their sorted `descriptors`, (F, D).
 
     "farthest" takes, in the order returned, the frame that is farthest from those taken before and
-    from the `known` positions. "cluster" moves these picks to the middle of their k-means
+    from the `known` points. "cluster" moves these picks to the middle of their k-means
     clusters, which follows the density of the frames and avoids the extremes.
     """
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}: choose {' or '.join(METHODS)}.")
-    if not 0 < count <= len(positions):
-        raise InputError(f"Cannot pick {count} of {len(positions)} frames.")
+    if not 0 < count <= len(points):
+        raise InputError(f"Cannot pick {count} of {len(points)} frames.")
     if method == "cluster" and known is not None:
         raise InputError("Only the method 'farthest' can keep away from known frames.")
-    points = descriptors(numbers, positions, sort=True).astype(float)
-    centre = points.mean(0)
-    points -= centre
+    centre = points.mean(0, dtype=float)
+    points = points - centre
     if known is None:
         picks = _farthest(points, count, None)
     else:
-        others = descriptors(numbers, known, sort=True) - centre
-        picks = _farthest(points, count, _closest(points, others)[1] ** 2)
+        picks = _farthest(points, count, _closest(points, known - centre)[1] ** 2)
     return picks if method == "farthest" else _cluster_middles(points, picks)
 
 

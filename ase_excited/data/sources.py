@@ -129,7 +129,15 @@ def batches(source: Path, raws: Iterator[Raw]) -> Iterator[tuple[Raw, list[Path]
     """`raws` joined where they are alike, so that the checks see them together; and their files."""
     joined: dict[str, _Batch] = {}
     for raw in raws:
-        kinds = raw.kind, raw.numbers.tolist(), raw.states, raw.charge, raw.stated, raw.usual
+        kinds = (
+            raw.kind,
+            raw.numbers.tolist(),
+            raw.states,
+            raw.charge,
+            raw.pbc,
+            raw.stated,
+            raw.usual,
+        )
         # What a file leaves open may differ from one file to the next.
         own = None if "length_unit" in raw.stated else raw.path
         joined.setdefault(repr((*kinds, sorted(raw.arrays), own)), _Batch(raw)).add(raw)

@@ -1,5 +1,7 @@
 """Training, validation and test parts that do not share neighbouring frames."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.data.images import of_frames
 from ase_excited.data.neighbours import components, descriptors, first_occurrences, nearest
 
 TRAIN, VAL, TEST = range(len(SPLITS))
@@ -33,6 +36,59 @@ def new_splits(dataset: Dataset, seed: int = 0) -> Dataset:
     return _hold_out(dataset, np.full(len(dataset), TRAIN), parts, seed)
 
 
+def with_joint_splits(datasets: Sequence[Dataset], seed: int = 0) -> list[Dataset]:
+    """`with_splits` for the data sets of one model: "val" is never empty in all of them together.
+
+    A system with ten or more distinct frames is split by itself. The others are held out whole,
+    but never the last to teach an element or a charge.
+    """
+    result = list(datasets)
+    validated = any(_count(one, VAL) for one in result)
+    small = []
+    for index, one in enumerate(result):
+        if one.split is not None and validated:
+            continue
+        if _distinct_training_frames(one) >= 1 / HELD_OUT_SHARE:
+            result[index] = with_splits(one, seed)
+        else:
+            result[index] = replace(one, split=_parts(one))
+            small += [index] if _count(one, TRAIN) == len(one) else []
+    tested = any(one.split is not None for one in datasets)
+    teachers = Counter(kind for one in result if _count(one, TRAIN) for kind in _kinds(one))
+    target = round(HELD_OUT_SHARE * len(small))
+    wanted = [VAL] * target + [TEST] * (0 if tested else target)
+    for index in np.random.default_rng(seed).permutation(small).tolist():
+        kinds = _kinds(result[index])
+        if wanted and all(teachers[kind] > 1 for kind in kinds):
+            teachers.subtract(kinds)
+            result[index] = replace(result[index], split=np.full(len(result[index]), wanted.pop(0)))
+    if not any(_count(one, VAL) for one in result):
+        index = max(range(len(result)), key=lambda k: _distinct_training_frames(result[k]))
+        spare = [k for k in small if all(teachers[kind] > 1 for kind in _kinds(result[k]))]
+        if spare and _distinct_training_frames(result[index]) < 2:
+            result[spare[-1]] = replace(result[spare[-1]], split=_parts(result[spare[-1]]) + VAL)
+        else:
+            result[index] = with_splits(result[index], seed)
+    return result
+
+
+def _parts(dataset: Dataset) -> Array:
+    return np.full(len(dataset), TRAIN) if dataset.split is None else dataset.split
+
+
+def _count(dataset: Dataset, part: int) -> int:
+    return np.count_nonzero(_parts(dataset) == part)
+
+
+def _distinct_training_frames(dataset: Dataset) -> int:
+    first = first_occurrences(dataset.positions, dataset.periods)
+    return len(np.unique(first[_parts(dataset) == TRAIN]))
+
+
+def _kinds(dataset: Dataset) -> set[object]:
+    return {*dataset.numbers.tolist(), f"charge {dataset.charge or 0}"}
+
+
 def groups_of(dataset: Dataset) -> Array:
     """The trajectory of each frame where that is known, or else its cluster, (F,)."""
     return clusters(dataset) if dataset.groups is None else dataset.groups
@@ -42,8 +98,9 @@ def clusters(dataset: Dataset) -> Array:
     """A label per frame, shared by chains of nearly equal geometries however they are turned."""
     if len(dataset) < 2 or len(dataset.numbers) < 2:
         return np.arange(len(dataset))
-    copies, copy_of = np.unique(first_occurrences(dataset.positions), return_inverse=True)
-    points = descriptors(dataset.numbers, dataset.positions[copies], sort=True)
+    positions, periods = dataset.positions, dataset.periods
+    copies, copy_of = np.unique(first_occurrences(positions, periods), return_inverse=True)
+    points = descriptors(dataset.numbers, positions[copies], of_frames(periods, copies), sort=True)
     first, second = np.random.default_rng(0).integers(len(points), size=(2, 1000))
     reach = _NEAR * np.median(np.linalg.norm(points[first] - points[second], axis=1))
     found, distances = nearest(points, 4)
@@ -57,7 +114,7 @@ def clusters(dataset: Dataset) -> Array:
 def _hold_out(dataset: Dataset, split: Array, parts: list[int], seed: int) -> Dataset:
     """Move training frames to each of `parts`. Copies of a geometry follow its first frame."""
     groups = groups_of(dataset)
-    first = first_occurrences(dataset.positions)
+    first = first_occurrences(dataset.positions, dataset.periods)
     original = first == np.arange(len(dataset))
     pool = np.flatnonzero(original & (split == TRAIN))
     if len(pool) <= len(parts):

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from base64 import b64decode
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,9 @@ _UNIT_OF = {
     "dipoles": "dipole_unit",
     "socs": "soc_unit",
 }
-_ROWS = "SELECT id, numbers, positions, pbc, data, key_value_pairs, energy, forces FROM systems"
+_ROWS = (
+    "SELECT id, numbers, positions, cell, pbc, data, key_value_pairs, energy, forces FROM systems"
+)
 
 
 def read_ase_db(path: Path, options: ReadOptions) -> list[Raw]:
@@ -80,13 +83,11 @@ def _open(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _record(path: Path, row: int, numbers: bytes, positions: bytes, pbc: int, *rest: Any) -> Record:
+def _record(path: Path, row: int, numbers: bytes, positions: bytes, *rest: Any) -> Record:
     from ase.db.core import bytes_to_object
     from ase.io.jsonio import decode
 
-    data, pairs, energy, forces = rest
-    if pbc:
-        raise InputError(f"{path}, row {row} is periodic; we read only molecules.")
+    cell, pbc, data, pairs, energy, forces = rest
     try:
         values = dict(bytes_to_object(data) if isinstance(data, bytes) else decode(data or "{}"))
         for key in [key for key in values if f"_shape_{key}" in values]:
@@ -100,41 +101,50 @@ def _record(path: Path, row: int, numbers: bytes, positions: bytes, pbc: int, *r
             values |= {"forces": np.frombuffer(forces).reshape(-1, 3)} if forces else {}
         elements = np.frombuffer(numbers, np.int32)
         geometry = np.frombuffer(positions).reshape(len(elements), 3)
-        return Record(row, elements, geometry, json.loads(pairs or "{}") | values)
+        values = json.loads(pairs or "{}") | values
+        repeats = tuple(bool(pbc >> axis & 1) for axis in range(3))
+        return Record(row, elements, geometry, values, np.frombuffer(cell).reshape(3, 3), repeats)
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise InputError(f"{path}, row {row} is damaged ({error}).") from None
 
 
-def write_spainn_db(path: str | Path, dataset: Dataset) -> list[str]:
+def write_spainn_db(path: str | Path, datasets: Sequence[Dataset]) -> list[str]:
     """Write in atomic units and SPaiNN's axes. Returns the labels that had to be left out.
 
     SPaiNN would train on a NaN, so a label is written only if every frame has all of it.
     """
     from ase.db import connect
 
-    if len(dataset.states.counts) > len(_COUNTS):
-        raise InputError(f"SPaiNN's database cannot hold the states {dataset.states}.")
-    columns = _spainn_columns(dataset)
-    whole = {key: values for key, values in columns.items() if np.isfinite(values).all()}
+    states = datasets[0].states
+    if len(states.counts) > len(_COUNTS) or any(one.states != states for one in datasets):
+        raise InputError(
+            "SPaiNN's database holds one set of singlets, doublets and triplets. Choose them with "
+            "--states, or export to xyz."
+        )
+    tables = [_spainn_columns(dataset) for dataset in datasets]
+    keys = list(dict.fromkeys(key for table in tables for key in table))
+    whole = [key for key in keys if all(np.isfinite(t.get(key, np.nan)).all() for t in tables)]
     if "energy" not in whole:
         raise InputError("SPaiNN's database needs every energy of every frame. Export to xyz.")
     units = {"energy": "Hartree", "forces": "Hartree/Bohr"}
-    counts = (*dataset.states.counts, 0, 0)
-    metadata = dict(zip(_COUNTS, counts, strict=False)) | {
-        "states": " ".join(label[0] for label in dataset.states.labels),
+    metadata = dict(zip(_COUNTS, (*states.counts, 0, 0), strict=False)) | {
+        "states": " ".join(label[0] for label in states.labels),
         "ReferenceMethod": "ase_excited",
         "phasecorrected": False,
-        "charge": dataset.charge,
         "atomrefs": {},
         "_distance_unit": "Bohr",
         "_property_unit_dict": {key: units.get(key, "1") for key in whole},
     }
     with atomic_path(path) as scratch, connect(scratch, "db", use_lock_file=False) as database:
         database.metadata = metadata
-        for frame, positions in enumerate(dataset.positions / Bohr):
-            data = {key: np.ascontiguousarray(values[frame]) for key, values in whole.items()}
-            database.write(Atoms(dataset.numbers, positions), data=data)
-    return [key for key in columns if key not in whole]
+        for dataset, table in zip(datasets, tables, strict=True):
+            charge = {} if dataset.charge is None else {"charge": np.array([dataset.charge])}
+            for frame, positions in enumerate(dataset.positions / Bohr):
+                cell = None if dataset.cell is None else dataset.cell[frame] / Bohr
+                data = {key: np.ascontiguousarray(table[key][frame]) for key in whole}
+                atoms = Atoms(dataset.numbers, positions, cell=cell, pbc=dataset.pbc)
+                database.write(atoms, data=data | charge)
+    return [key for key in keys if key not in whole]
 
 
 def _spainn_columns(dataset: Dataset) -> dict[str, Array]:

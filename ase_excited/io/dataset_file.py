@@ -1,12 +1,13 @@
 """Our own data files: a NumPy .npz archive of plain arrays under a JSON header.
 
-The header lists molecules, and for each the arrays that it has, with their units. A later
-version can so add molecules, or arrays such as cells, and still read these files.
+The header lists molecules, and for each its provenance and the arrays that it has, with units.
 """
 
 import json
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,17 @@ from ase_excited.io.numpy_arrays import load_archive
 
 VERSION = 1
 _HEADER = "ase_excited_dataset"
-_UNITS = UNITS | {"positions": "Å", "soc_norms": "eV", "time": "fs", "velocities": "√(eV/u)"}
+_UNITS = UNITS | {
+    "positions": "Å",
+    "cell": "Å",
+    "soc_norms": "eV",
+    "time": "fs",
+    "velocities": "√(eV/u)",
+}
 # The axes after that of the frames: S states, n sublevels, N atoms.
 _AXES = dict.fromkeys(("split", "groups", "time", "active"), "") | {
     "positions": "N3",
+    "cell": "33",
     "velocities": "N3",
     "energies": "S",
     "gradients": "SN3",
@@ -43,43 +51,53 @@ def is_dataset_file(path: Path) -> bool:
         return False
 
 
-def write_dataset_file(path: str | Path, dataset: Dataset) -> None:
-    arrays = dataset.arrays()
-    arrays.pop("scaled_nacs", None)  # follows from the NACs and the energies
-    molecule = {
-        "numbers": dataset.numbers.tolist(),
-        "states": dataset.states.counts,
-        "charge": None if dataset.charge is None else int(dataset.charge),
-        "units": {name: _UNITS.get(name, "") for name in arrays},
-    }
-    header = {"version": VERSION, "molecules": [molecule], "provenance": dataset.provenance}
-    members = {f"0/{name}": values for name, values in arrays.items()}
+def write_dataset_file(path: str | Path, datasets: Sequence[Dataset]) -> None:
+    molecules, members = [], {}
+    for index, dataset in enumerate(datasets):
+        arrays = dataset.arrays()
+        arrays.pop("scaled_nacs", None)  # follows from the NACs and the energies
+        members |= {f"{index}/{name}": values for name, values in arrays.items()}
+        molecule = {
+            "numbers": dataset.numbers.tolist(),
+            "states": dataset.states.counts,
+            "charge": None if dataset.charge is None else int(dataset.charge),
+            "pbc": dataset.pbc.tolist(),
+            "units": {name: _UNITS.get(name, "") for name in arrays},
+            "provenance": dataset.provenance,
+        }
+        molecules.append(molecule)
+    header = {"version": VERSION, "molecules": molecules}
     members[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with atomic_path(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **members)  # type: ignore[arg-type]
 
 
-def read_dataset_file(path: Path) -> Dataset:
+def read_dataset_file(path: Path) -> list[Dataset]:
     stored = load_archive(path)
     try:
         header = json.loads(stored[_HEADER].tobytes())
         if (version := header["version"]) <= VERSION:
-            (molecule,) = header["molecules"]
-            arrays = {name: stored[f"0/{name}"] for name in molecule["units"]}
-            numbers, states = np.array(molecule["numbers"], int), States(molecule["states"])
-            _require_shapes(arrays, len(numbers), states)
-            if "nacs" in arrays:
-                arrays["scaled_nacs"] = scaled_from_nacs(arrays["nacs"], arrays["energies"])
-            labels = Properties(states, arrays["energies"])
-            bare = Dataset(numbers, arrays["positions"], labels, molecule["charge"])
-            bare.provenance = dict(header["provenance"])
-            return bare.with_arrays(arrays)
+            return [
+                _dataset(molecule, {name: stored[f"{index}/{name}"] for name in molecule["units"]})
+                for index, molecule in enumerate(header["molecules"])
+            ]
     except (KeyError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error}). Import its sources again.") from None
     raise InputError(
         f"{path} uses data format {version}, but this release reads up to {VERSION}. Upgrade "
         "ase_excited to open it."
     )
+
+
+def _dataset(molecule: dict[str, Any], arrays: dict[str, Array]) -> Dataset:
+    numbers, states = np.array(molecule["numbers"], int), States(molecule["states"])
+    _require_shapes(arrays, len(numbers), states)
+    if "nacs" in arrays:
+        arrays["scaled_nacs"] = scaled_from_nacs(arrays["nacs"], arrays["energies"])
+    bare = Dataset(numbers, arrays["positions"], Properties(states, arrays["energies"]))
+    bare.charge, bare.provenance = molecule["charge"], dict(molecule["provenance"])
+    bare.pbc = np.array(molecule["pbc"], bool).reshape(3)
+    return bare.with_arrays(arrays)
 
 
 def _require_shapes(arrays: dict[str, Array], n_atoms: int, states: States) -> None:

@@ -1,6 +1,7 @@
 """Labelled frames in extended xyz files and in ASE's trajectories."""
 
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ase_excited.io.atomic import atomic_path
 from ase_excited.io.geometry import read_with_ase
 from ase_excited.io.named_labels import Record, records_as_raws
 from ase_excited.io.raw import OWN_UNITS, PLAIN_SIGNS, Raw, ReadOptions
-from ase_excited.io.xyz import read_xyz
+from ase_excited.io.xyz import read_xyz, take_cell
 
 VERSION = 1
 _VERSION_KEY = "ase_excited_version"
@@ -35,7 +36,9 @@ def read_ase_frames(path: Path, options: ReadOptions) -> list[Raw]:
     records = []
     for place, atoms in enumerate(read_with_ase(path)):
         results = getattr(atoms.calc, "results", {})
-        values = {"pbc": atoms.pbc} | atoms.info
+        values = {"pbc": atoms.pbc, "lattice": atoms.cell.array} | atoms.info
+        if atoms.has("initial_charges"):
+            values.setdefault("charge", atoms.get_initial_charges().sum().round(6))
         if not any(key.lower().removeprefix("ref_").startswith("energ") for key in values):
             values |= {
                 key: results[key] for key in ("energy", "forces", "dipole") if key in results
@@ -52,9 +55,19 @@ def _as_raws(path: Path, kind: str, records: list[Record], options: ReadOptions)
     records = [r for r in records if str(r.values.get("config_type")) != "IsolatedAtom"]
     for record in records:
         values = record.values
-        values |= {key.lower(): values[key] for key in values if key.lower() in _SETTINGS}
-        if np.any(values.get("pbc", "lattice" in values)):
-            raise InputError(f"{path}, frame {record.place} is periodic; we read only molecules.")
+        values |= {key.lower(): values.pop(key) for key in list(values) if key.lower() in _SETTINGS}
+        record.cell, record.pbc = take_cell(values, f"{path}, frame {record.place}")
+    # Molecules in one file may differ in their states, which one frame of each can state.
+    by_states: dict[str, list[Record]] = {}
+    counts = next((r.values["states"] for r in records if "states" in r.values), None)
+    for record in records:
+        counts = record.values.get("states", counts)
+        by_states.setdefault(str(counts), []).append(record)
+    groups = list(by_states.values()) or [records]
+    return [raw for group in groups for raw in _with_settings(path, kind, group, options)]
+
+
+def _with_settings(path: Path, kind: str, records: list[Record], options: ReadOptions) -> list[Raw]:
     settings = _settings(path, records)
     if not isinstance(version := settings.get(_VERSION_KEY, 0), int) or version > VERSION:
         raise InputError(
@@ -68,7 +81,7 @@ def _as_raws(path: Path, kind: str, records: list[Record], options: ReadOptions)
             raw.usual["soc_program"] = str(settings["soc_program"]).lower()
         if version:
             raw.stated |= OWN_UNITS | PLAIN_SIGNS | {"soc_program": "true"}
-        elif "energies" in records[0].values:
+        elif "energies" in records[0].values or raw.pbc.any():
             raw.usual |= OWN_UNITS
         elif len(raw.states) == 1 or _typical_gap(raw) > _MAX_HARTREE_GAP:
             raw.usual |= {"length_unit": "angstrom", "energy_unit": "eV"}
@@ -109,23 +122,31 @@ def _typical_gap(raw: Raw) -> float:
     return float(np.median(np.nan_to_num(np.ptp(raw.arrays["energies"], axis=1))))
 
 
-def write_extxyz(path: str | Path, dataset: Dataset) -> None:
+def write_extxyz(path: str | Path, datasets: Sequence[Dataset]) -> None:
     """Everything but the provenance, in our units, such that ASE finds it in `atoms.info`."""
+    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        for dataset in datasets:
+            file.writelines(_frame_texts(dataset))
+
+
+def _frame_texts(dataset: Dataset) -> Iterator[str]:
     arrays = dataset.arrays()
-    positions, split = arrays.pop("positions"), arrays.pop("split", None)
-    arrays.pop("scaled_nacs", None)
+    for name in ("positions", "cell", "split", "scaled_nacs"):
+        arrays.pop(name, None)
     if (socs := arrays.pop("socs", None)) is not None:
         arrays |= {"socs_real": socs.real, "socs_imag": socs.imag}
-    opening = f'{_VERSION_KEY}={VERSION} states="{" ".join(map(str, dataset.states.counts))}"'
+    opening = f"{len(dataset.numbers)}\nProperties=species:S:1:pos:R:3 {_VERSION_KEY}={VERSION}"
+    opening += f' states="{" ".join(map(str, dataset.states.counts))}"'
     opening += "" if dataset.charge is None else f" charge={dataset.charge}"
+    closing = f'pbc="{" ".join("T" if repeats else "F" for repeats in dataset.pbc)}"\n'
     atoms = "".join(f"{chemical_symbols[z]:2} %16.10f %16.10f %16.10f\n" for z in dataset.numbers)
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        for frame, geometry in enumerate(positions):
-            entries = [opening, *(_entry(name, values[frame]) for name, values in arrays.items())]
-            if split is not None:
-                entries.append(f"split={SPLITS[split[frame]]}")
-            file.write(f"{len(geometry)}\nProperties=species:S:1:pos:R:3 {' '.join(entries)}")
-            file.write(' pbc="F F F"\n' + atoms % tuple(geometry.ravel().tolist()))
+    for frame, geometry in enumerate(dataset.positions):
+        entries = [opening, *(_entry(name, values[frame]) for name, values in arrays.items())]
+        if dataset.split is not None:
+            entries.append(f"split={SPLITS[dataset.split[frame]]}")
+        if dataset.cell is not None:
+            entries.append(f'Lattice="{" ".join(map(str, dataset.cell[frame].ravel().tolist()))}"')
+        yield " ".join([*entries, closing]) + atoms % tuple(geometry.ravel().tolist())
 
 
 def _entry(name: str, values: Any) -> str:

@@ -8,7 +8,7 @@ from ase.units import Bohr
 
 from ase_excited.core.errors import InputError
 from ase_excited.io.text import plain_name, read_text, to_float
-from ase_excited.io.xyz import XyzFrame, atomic_number, read_xyz
+from ase_excited.io.xyz import XyzFrame, atomic_number, read_xyz, take_cell
 
 _LENGTH_KEYS = ("unit", "units", "length_unit")
 _LENGTHS = {"angstrom": 1.0, "ang": 1.0, "å": 1.0, "bohr": Bohr, "au": Bohr, "a.u.": Bohr}
@@ -74,14 +74,9 @@ def _atoms(path: Path, frame: XyzFrame) -> Atoms:
         raise InputError(f"{where}: the unit must be angstrom or bohr, not {unit!r}.")
     if not isinstance(info.get("charge", 0), int | float):
         raise InputError(f"{where}: the charge must be a number, as in charge=1.")
-    atoms = Atoms(frame.numbers, frame.positions * _LENGTHS[unit])
-    try:
-        if "lattice" in info:
-            atoms.cell = np.reshape(info.pop("lattice"), (3, 3)) * _LENGTHS[unit]
-            atoms.pbc = True
-        atoms.pbc = info.pop("pbc", atoms.pbc)
-    except (ValueError, TypeError):
-        raise InputError(f"{where}: Lattice takes nine numbers, and pbc three of T or F.") from None
+    cell, pbc = take_cell(info, where)
+    scale = _LENGTHS[unit]
+    atoms = Atoms(frame.numbers, frame.positions * scale, cell=cell * scale, pbc=pbc)
     atoms.info = info
     atoms.arrays.update(frame.arrays)
     return atoms

@@ -35,7 +35,7 @@ NAMES = {
 }
 _LABEL_OF = {"forces": "gradients", "scaled_nacs": "nacs", "socs_imag": "socs"}
 _BOOKKEEPING = ("groups", "split", "time", "velocities", "active")
-_NO_LABELS = {"momenta", "masses", "lattice", "pbc", "states", "charge", "train", "val", "test"}
+_NO_LABELS = {"momenta", "masses", "cell", "pbc", "states", "charge", "train", "val", "test"}
 
 
 @dataclass
@@ -46,6 +46,8 @@ class Record:
     numbers: Array
     positions: Array
     values: dict[str, Any]
+    cell: Array | None = None
+    pbc: tuple[bool, ...] = (False,) * 3
 
 
 def find_keys(path: Path, keys: Iterable[str], options: ReadOptions) -> dict[str, str]:
@@ -80,22 +82,31 @@ def find_keys(path: Path, keys: Iterable[str], options: ReadOptions) -> dict[str
 def records_as_raws(
     path: Path, kind: str, records: list[Record], options: ReadOptions, states: States | None
 ) -> list[Raw]:
-    """One `Raw` for each order of atoms among `records`. A frame that lacks a key gets NaN."""
+    """One `Raw` per order of atoms, charge and periodicity. A frame that lacks a key gets NaN."""
     if not records:
         raise InputError(f"{path} holds no frames.")
-    orders: dict[tuple[int, ...], list[Record]] = {}
+    systems: dict[tuple[tuple[int, ...], int | None, tuple[bool, ...]], list[Record]] = {}
     for record in records:
-        orders.setdefault(tuple(record.numbers.tolist()), []).append(record)
+        charge = stated_charge(f"{path}, frame {record.place}", [record.values.get("charge")])
+        systems.setdefault((tuple(record.numbers.tolist()), charge, record.pbc), []).append(record)
+    ions = {tuple(sorted(numbers)) for numbers, charge, _ in systems if charge}
+    for (numbers, charge, _), same in systems.items():
+        if charge is None and tuple(sorted(numbers)) in ions:
+            raise InputError(
+                f"{path}, frame {same[0].place} states no charge, but others with the same atoms "
+                "are ions. Give the charge in every frame."
+            )
     samples = {key: value for record in records[::-1] for key, value in record.values.items()}
     keys = find_keys(path, samples, options)
     raws = []
-    for same in orders.values():
+    for (_, charge, pbc), same in systems.items():
         columns = {key: _column(path, role, key, same) for role, key in keys.items()}
         positions = np.array([record.positions for record in same], float)
         given = {key: column for key, column in columns.items() if column is not None}
         raw = columns_as_raw(path, kind, same[0].numbers, positions, given, options, states)
         raw.arrays["frame"] = np.array([record.place for record in same])
-        raw.charge = stated_charge(path, [record.values.get("charge") for record in same])
+        raw.charge = charge
+        raw.make_periodic(np.array([record.cell for record in same]), np.array(pbc))
         raws.append(raw)
     refuse_stray_labels(
         raws[0], {k: v for k, v in samples.items() if k not in keys.values()}, options
@@ -204,7 +215,7 @@ def refuse_stray_labels(raw: Raw, unused: Mapping[str, Any], options: ReadOption
             )
 
 
-def stated_charge(path: Path, values: list[Any]) -> int | None:
+def stated_charge(path: Path | str, values: list[Any]) -> int | None:
     """The one whole charge among `values`, which are None where a frame states none."""
     charges = {str(np.squeeze(value)) for value in values if value is not None}
     try:

@@ -27,7 +27,8 @@ from ase_excited.io.xyz import atomic_number
 
 _POSITIONS = ("positions", "r", "x", "coords", "coordinates", "xyz", "geometries")
 _NUMBERS = ("numbers", "z", "atomic_numbers", "nuclear_charges", "elements", "symbols", "atoms")
-_ROLES = (*_POSITIONS, *_NUMBERS, *(name for names in NAMES.values() for name in names))
+_CELLS = ("cell", "cells", "lattice")
+_ROLES = (*_POSITIONS, *_NUMBERS, *_CELLS, *(name for names in NAMES.values() for name in names))
 _ENDING = re.compile(f"(.*?)(?<![a-z])({'|'.join(_ROLES)})", re.IGNORECASE)
 _FAULTS = (ValueError, EOFError, MemoryError, OverflowError, zipfile.BadZipFile, zlib.error)
 # With these keys an archive is in the documented layout in atomic units.
@@ -89,7 +90,15 @@ def _as_raws(path: Path, stored: dict[str, Array], options: ReadOptions) -> list
         positions = np.array(positions, float)
     except (ValueError, TypeError) as error:
         raise InputError(f"{path}: {error}") from None
+    cell = _take(stored, None, _CELLS)
     raw = columns_as_raw(path, "NumPy", numbers, positions, stored, options, states)
+    if cell is not None:
+        try:
+            cells = np.broadcast_to(cell.astype(float).reshape(-1, 3, 3), (len(raw), 3, 3))
+            (pbc,) = np.unique(np.broadcast_to(stored.get("pbc", True), (len(raw), 3)), axis=0)
+        except ValueError:
+            raise InputError(f"{path}: cell must be (frames, 3, 3), and pbc three flags.") from None
+        raw.make_periodic(cells, pbc.astype(bool))
     raw.charge = stated_charge(path, list(np.unique(stored.get("charge", []))))
     refuse_stray_labels(raw, {k: v[0] for k, v in stored.items() if v.ndim > 1}, options)
     if "train" in stored:

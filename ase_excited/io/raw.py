@@ -115,6 +115,25 @@ class Raw:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
+    pbc: Array = field(default_factory=lambda: np.zeros(3, bool))
+
+    @property
+    def periods(self) -> Array | None:
+        return self.arrays["cell"][:, self.pbc] if self.pbc.any() else None
+
+    def make_periodic(self, cells: Array, pbc: Array) -> None:
+        """`cells` (F, 3, 3) are kept only if the atoms repeat along one of their rows."""
+        if not pbc.any():
+            return
+        self.pbc, self.arrays["cell"] = pbc, np.array(cells, float)
+        periods = np.nan_to_num(cells[:, pbc], posinf=0, neginf=0)
+        flat = (np.linalg.matrix_rank(periods, 1e-3) < pbc.sum()) | ~np.isfinite(cells).all((1, 2))
+        if flat.any():
+            frame = self.arrays.get("frame", np.arange(len(self)))[flat.argmax()]
+            raise InputError(
+                f"{self.path}, frame {frame} is periodic, but its cell is missing or flat. Give "
+                "the cell, or turn pbc off."
+            )
 
     def __len__(self) -> int:
         return len(self.arrays["positions"])

@@ -46,6 +46,16 @@ def atomic_number(label: str) -> int:
     raise ValueError(f"{label[:40]!r} is not the symbol of an element")
 
 
+def take_cell(info: dict[str, Any], where: str) -> tuple[Array, tuple[bool, ...]]:
+    """Remove "lattice" and "pbc" from `info`; return the cell vectors as rows, and three flags."""
+    try:
+        flags = np.broadcast_to(np.asarray(info.pop("pbc", "lattice" in info), float), 3)
+        cell = np.asarray(info.pop("lattice", np.zeros(9)), float).reshape(3, 3)
+    except (ValueError, TypeError):
+        raise InputError(f"{where}: Lattice takes nine numbers, and pbc three of T or F.") from None
+    return cell, tuple((flags != 0).tolist())
+
+
 def read_xyz(path: Path) -> Iterator[XyzFrame]:
     """Every frame. A file of one geometry may leave out the count and comment lines."""
     lines = read_text(path).split("\n")
