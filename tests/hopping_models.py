@@ -1,6 +1,7 @@
 """Exact models and small helpers for the tests of sampling, dynamics and spectra."""
 
 import numpy as np
+from analytic import REFERENCE, cone, cone_molecule
 from ase import Atoms, units
 
 from ase_excited.core.geometry import atom_pairs, pair_distances
@@ -92,6 +93,23 @@ def singlet_and_triplet(soc=0.02):
     linear = [np.diag([0.0, -10.0, 0.0])]
     socs = pair_matrix(3, 1, 2, soc * np.array([0.6, 0, 0.8]), -1)
     return springs([2, 0, 1], np.diag([-9, 4, 1.5]), linear, socs=socs)
+
+
+def beside_the_cone():
+    """Near a minimum of `analytic.cone`, from which its upper state runs into the intersection."""
+    atoms = cone_molecule()
+    atoms.positions[1, 0] += 0.1
+    return atoms
+
+
+def trained_on_the_cone(path, **settings):
+    """A committee fitted to 600 random geometries of `analytic.cone`."""
+    from ase_excited import Dataset, train
+
+    positions = REFERENCE + np.random.default_rng(0).normal(0, 0.13, (600, 3, 3))
+    labels = cone().predict([cone_molecule(frame) for frame in positions]).mean
+    dataset = Dataset(cone().numbers, positions, labels, 0)
+    return train(dataset, path, workers=1, progress=False, **settings)
 
 
 def launch(model, frames, state, **settings):

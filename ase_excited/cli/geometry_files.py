@@ -1,7 +1,7 @@
 """The starting points that sampling and dynamics commands read, and the geometries they write."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ase import Atoms
@@ -15,7 +15,7 @@ from ase_excited.sampling.modes import NormalModes, modes_from_molden
 from ase_excited.sampling.molecule import with_masses
 
 MODEL_HELP = "a bundled name, a model file or an LVC template"
-_FORMATS = {".xyz": "extxyz", ".extxyz": "extxyz", ".traj": "traj"}
+FORMATS = {".xyz": "extxyz", ".extxyz": "extxyz", ".traj": "traj"}
 
 
 def add_mass_option(parser: argparse.ArgumentParser) -> None:
@@ -47,21 +47,28 @@ def read_start(path: Path, masses: Iterable[tuple[int, float]] = ()) -> NormalMo
     return [with_masses(atoms, dict(masses)) for atoms in frames]
 
 
-def read_centre(path: Path, masses: Iterable[tuple[int, float]] = ()) -> NormalModes | Atoms:
+def add_frame_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--frame", type=int, metavar="K", help="of GEOMETRY, counting from 0")
+
+
+def read_centre(
+    path: Path, frame: int | None, masses: Iterable[tuple[int, float]] = ()
+) -> NormalModes | Atoms:
     """As `read_start`, for a command that needs one geometry."""
     start = read_start(path, masses)
-    if isinstance(start, NormalModes):
-        return start
-    if len(start) > 1:
-        raise InputError(f"{path} holds {len(start)} geometries: give a file with one.")
-    return start[0]
+    choices: Sequence[NormalModes | Atoms] = [start] if isinstance(start, NormalModes) else start
+    if frame is None and len(choices) == 1:
+        return choices[0]
+    if frame is None or frame not in range(len(choices)):
+        raise InputError(f"{path} holds frames 0 to {len(choices) - 1}: pick one with --frame.")
+    return choices[frame]
 
 
 def geometry_of(centre: NormalModes | Atoms) -> Atoms:
     return centre.atoms if isinstance(centre, NormalModes) else centre
 
 
-def require_writable(path: Path, suffixes: Iterable[str] = _FORMATS) -> None:
+def require_writable(path: Path, suffixes: Iterable[str] = FORMATS) -> None:
     """Refuse an output that would fail only after the work is done."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{path} must end in {' or '.join(suffixes)}.")
@@ -78,4 +85,4 @@ def write_frames(path: Path, frames: Iterable[Atoms]) -> None:
     import ase.io
 
     with atomic_path(path) as scratch:
-        ase.io.write(scratch, frames, _FORMATS[path.suffix.lower()])  # type: ignore[arg-type]
+        ase.io.write(scratch, frames, FORMATS[path.suffix.lower()])  # type: ignore[arg-type]

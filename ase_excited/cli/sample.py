@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
         kind.add_argument("geometry", metavar="GEOMETRY", type=Path, help="or a Molden file")
         kind.add_argument("-o", "--output", type=Path, metavar="FILE", required=True)
+        files.add_frame_option(kind)
         files.add_mass_option(kind)
     for name, temperature in (("wigner", 0.0), ("thermal", 300.0)):
         add = kinds[name].add_argument
@@ -74,14 +75,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output, random = arguments.output, arguments.kind in ("wigner", "thermal")
-    for_sharc = "initconds" in output.name.lower() and output.suffix.lower() not in (
-        ".xyz",
-        ".extxyz",
-        ".traj",
-    )
+    for_sharc = "initconds" in output.name.lower() and output.suffix.lower() not in files.FORMATS
     (files.require_folder if for_sharc else files.require_writable)(output)
     model = load(arguments.model) if arguments.model else None
-    centre = files.read_centre(arguments.geometry, arguments.mass)
+    centre = files.read_centre(arguments.geometry, arguments.frame, arguments.mass)
     equilibrium, frames = (_draw if random else _scan)(arguments, model, centre)
     doubts = "" if model is None else f", {len(model.predict(frames, []).doubts)} of them untrusted"
     if not for_sharc:

@@ -14,8 +14,9 @@ from ase_excited.core.properties import Properties
 from ase_excited.core.provider import Batch, Memory, Provider, Request, select_frames
 from ase_excited.dynamics.draws import Draws
 from ase_excited.dynamics.rescaling import kinetic_energies, rescaled
-from ase_excited.dynamics.settings import Settings, count_members
+from ase_excited.dynamics.settings import Settings
 from ase_excited.dynamics.swarm import Swarm
+from ase_excited.sampling.molecule import count_members
 
 
 class Engine(ABC):

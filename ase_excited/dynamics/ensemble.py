@@ -19,14 +19,14 @@ from ase_excited.core.provider import Batch, Provider, Request
 from ase_excited.dynamics import workers as pools
 from ase_excited.dynamics.engine import Engine
 from ase_excited.dynamics.schemes import make_engine
-from ase_excited.dynamics.settings import Settings, count_members
+from ase_excited.dynamics.settings import Settings
 from ase_excited.dynamics.starts import Start, Starts
 from ase_excited.dynamics.store import MANIFEST, Manifest, Run, write_run, write_segment
 from ase_excited.io.config import checked
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import ModelSource, load
 from ase_excited.runtime.predict import require_answered
-from ase_excited.sampling.molecule import require_count
+from ase_excited.sampling.molecule import count_members, require_count
 
 MAX_STEPS = 10**9
 BATCH_SIZE = 128

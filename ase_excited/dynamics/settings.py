@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ase_excited.core.errors import InputError
 from ase_excited.core.provider import Provider, require_served
+from ase_excited.sampling.molecule import count_members
 
 Hopping = Literal["overlaps", "nacs", "landau-zener", "zhu-nakamura"]
 
@@ -59,7 +60,3 @@ class Settings(BaseModel):
             raise InputError("members: this model has one member; use a committee of two or more.")
         spin_orbit = self.spin_orbit and "socs" in served and max(provider.states.blocks) > 1
         return self.model_copy(update={"hopping": hopping, "spin_orbit": spin_orbit})
-
-
-def count_members(provider: Provider) -> int:
-    return getattr(provider, "n_members", 1)

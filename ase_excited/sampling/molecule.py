@@ -40,6 +40,10 @@ def require_draw(count: int, temperature_k: float, seed: int) -> None:
         raise InputError(f"The seed is {seed}: give 0 or more.")
 
 
+def count_members(provider: Provider) -> int:
+    return getattr(provider, "n_members", 1)
+
+
 def state_index(provider: Provider, atoms: Atoms, state: int | str | None) -> int:
     """The index of `state`; None stands for the lowest one at this geometry."""
     if state is None:

@@ -8,7 +8,6 @@ import numpy as np
 from ase import Atoms
 from ase.constraints import FixInternals
 
-from ase_excited.core.arrays import Array
 from ase_excited.core.bonds import find_bonds
 from ase_excited.core.errors import InputError
 from ase_excited.core.geometry import atom_pairs, pair_distances
@@ -76,7 +75,7 @@ def coordinate_scan(
     return frames
 
 
-def _moving_side(atoms: Atoms, coordinate: Sequence[int]) -> Array:
+def _moving_side(atoms: Atoms, coordinate: Sequence[int]) -> list[bool]:
     """A mask of the atoms that move; within a ring, only the coordinate's last atom."""
     bonds = find_bonds(atoms.numbers, pair_distances(atoms.positions))
     graph = nx.Graph(np.transpose(atom_pairs(len(atoms)))[bonds].tolist())
@@ -85,4 +84,4 @@ def _moving_side(atoms: Atoms, coordinate: Sequence[int]) -> Array:
     side = nx.node_connected_component(graph, pivot) | {coordinate[-1]}
     if side & {fixed, coordinate[0]}:
         side = {coordinate[-1]}
-    return np.isin(np.arange(len(atoms)), list(side))
+    return [atom in side for atom in range(len(atoms))]
