@@ -3,6 +3,7 @@
 python benchmarks/hopping_tully.py
 
 mudslide runs its own implementation of the models, from our momenta and with our random numbers.
+Its hop probability is of first order in the time step, so there both programs take short steps.
 """
 
 from tempfile import TemporaryDirectory
@@ -15,7 +16,8 @@ from ase_excited import run_ensemble
 from ase_excited.dynamics.draws import Draws
 from ase_excited.runtime.tully import particle, tully
 
-TRAJECTORIES, SHARED, TIMESTEP_FS = 2000, 200, 0.5
+TRAJECTORIES, SHARED = 2000, 200
+SHORT_STEP, SHORT_STEPS = 0.05, 600  # bohr at the initial speed, and their number
 # Per model and momentum: lower and upper transmitted, then lower and upper reflected, from 6,000
 # fewest-switches runs of an independent program, without and with decoherence.
 TABULATED = {
@@ -26,51 +28,55 @@ TABULATED = {
     (2, 30): ([0.36, 0.64, 0, 0], [0.59, 0.41, 0, 0]),
     (3, 10): ([0.71, 0, 0.12, 0.17], [0.71, 0, 0.09, 0.20]),
 }
+# With the ends, in bohr, of the stretch in which the states couple.
 PEER_MODELS = {
-    1: mudslide.models.TullySimpleAvoidedCrossing,
-    2: mudslide.models.TullyDualAvoidedCrossing,
-    3: mudslide.models.TullyExtendedCouplingReflection,
+    1: (mudslide.models.TullySimpleAvoidedCrossing, -4.0, 4.0),
+    2: (mudslide.models.TullyDualAvoidedCrossing, -8.0, 8.0),
+    3: (mudslide.models.TullyExtendedCouplingReflection, -10.0, 2.0),
 }
 
 
-def our_outcomes(number, momenta, steps, decoherence):
+def our_outcomes(number, momenta, start, **options):
     """Per trajectory, its state, plus 2 if it was reflected."""
     with TemporaryDirectory() as folder:
         run = run_ensemble(
             tully(number),
-            [particle(momentum) for momentum in momenta],
+            [particle(momentum, start) for momentum in momenta],
             folder,
             state=0,
-            time_fs=steps * TIMESTEP_FS,
-            timestep_fs=TIMESTEP_FS,
-            decoherence=decoherence,
             workers=1,
             batch_size=len(momenta),
+            **options,
         )
         swarm = run.segments[0][-1].swarm()
     assert len(swarm) == len(momenta)
     return swarm.state + 2 * (swarm.velocities[:, 0, 0] < 0)
 
 
-def peer_outcomes(number, momenta, steps):
-    draws, index, outcomes = Draws(0), np.arange(len(momenta)), []
-    numbers = np.array([draws.at(step, index) for step in range(1, steps + 2)])
+def both_outcomes(number, momenta):
+    """Ours and mudslide's, without decoherence."""
+    model, start, end = PEER_MODELS[number]
+    timestep = SHORT_STEP * 2000 / momenta.mean()
+    timestep_fs = timestep * units.AUT / units.fs
+    clock = {"timestep_fs": timestep_fs, "time_fs": SHORT_STEPS * timestep_fs}
+    draws, index, theirs = Draws(0), np.arange(len(momenta)), []
+    numbers = np.array([draws.at(step, index) for step in range(1, SHORT_STEPS + 1)])
     for momentum, own in zip(momenta, numbers.T, strict=True):
         trajectory = mudslide.SurfaceHoppingMD(
-            PEER_MODELS[number](),
-            [-10.0],
+            model(),
+            [start],
             [momentum / 2000],
             0,
-            dt=TIMESTEP_FS * units.fs / units.AUT,
-            max_steps=steps,
-            bounds=[-10.1, 8],
-            trace_every=steps,
+            dt=timestep,
+            max_steps=SHORT_STEPS,
+            bounds=[start, end],
+            trace_every=SHORT_STEPS,
             hopping_method="instantaneous",
             zeta_list=own.tolist(),
         )
         trajectory.simulate()
-        outcomes.append(trajectory.state + 2 * (trajectory.velocity[0] < 0))
-    return np.array(outcomes)
+        theirs.append(trajectory.state + 2 * (trajectory.velocity[0] < 0))
+    return our_outcomes(number, momenta, start, decoherence=False, **clock), np.array(theirs)
 
 
 def shares(outcomes):
@@ -91,13 +97,13 @@ def main():
     for (number, centre), tables in TABULATED.items():
         print(f"model {number}, momentum {centre}")
         momenta = np.random.default_rng(0).normal(centre, centre / 20, TRAJECTORIES)
-        steps = 3000 // centre
-        coherent, decohered = (our_outcomes(number, momenta, steps, on) for on in (False, True))
-        compare("table, no decoherence", shares(coherent), tables[0])
-        compare("table, decoherence", shares(decohered), tables[1])
-        peer = peer_outcomes(number, momenta[:SHARED], steps)
-        compare(f"mudslide, first {SHARED}", shares(coherent[:SHARED]), shares(peer))
-        print(f"  {np.mean(peer == coherent[:SHARED]):.1%} of those end alike")
+        for decoherence, table in zip((False, True), tables, strict=True):
+            ours = our_outcomes(
+                number, momenta, -10, time_fs=1500 / centre, decoherence=decoherence
+            )
+            compare("table" + ", decoherence" * decoherence, shares(ours), table)
+        ours, theirs = both_outcomes(number, momenta[:SHARED])
+        compare(f"mudslide, {np.mean(ours == theirs):.1%} alike", shares(ours), shares(theirs))
 
 
 if __name__ == "__main__":

@@ -141,3 +141,22 @@ class Spoilt:
         if self.spoil:
             self.spoil(batch, prediction)
         return prediction, memory
+
+
+def history(run, name="state"):
+    """One of a stored run's records at every step, (steps, trajectories, ...), in float64."""
+    table = None
+    for file in run.files():
+        stored = file.read(f"records.{name}", "records.trajectory")
+        values = stored[f"records.{name}"]
+        if table is None:
+            table = np.full((run.last_step + 1, run.n_trajectories, *values.shape[2:]), np.nan)
+        table[file.first : file.last + 1, stored["records.trajectory"]] = values
+    return table
+
+
+def assert_same_runs(one, other):
+    for name in ("state", "potential", "populations"):
+        np.testing.assert_array_equal(history(one, name), history(other, name))
+    for name, values in one.events("hops").items():
+        np.testing.assert_array_equal(values, other.events("hops")[name])
