@@ -12,6 +12,7 @@ import math
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import spainn_peer
@@ -26,7 +27,9 @@ def ours(data, seconds, keep):
     with tempfile.TemporaryDirectory() as folder:
         path = keep or Path(folder) / "model.aex"
         began = time.process_time()
-        model = train(data, path, minutes=seconds / 60, workers=1, progress=False)
+        # Like the peer's, our time limit counts CPU time, so a busy machine changes nothing.
+        with mock.patch("time.monotonic", time.process_time):
+            model = train(data, path, minutes=seconds / 60, workers=1, progress=False)
         spent = time.process_time() - began
     errors = evaluate(model, data, "test").summary["errors"]
     return spent, {name: errors[name]["mae"] for name in NAMES if name in errors}
@@ -111,8 +114,10 @@ if __name__ == "__main__":
     parser.add_argument("--spainn", type=Path, help="a checkout; without it only ours is trained")
     parser.add_argument("--seconds", type=float, default=720)
     parser.add_argument("--keep", type=Path, help="where to leave our model")
+    parser.add_argument("--peer-only", action="store_true")
     arguments = parser.parse_args()
     dataset = read_dataset(arguments.data)
-    report("ase_excited", *ours(dataset, arguments.seconds, arguments.keep))
+    if not arguments.peer_only:
+        report("ase_excited", *ours(dataset, arguments.seconds, arguments.keep))
     if arguments.spainn:
         report("SPaiNN", *peer(dataset, arguments.seconds, arguments.spainn))

@@ -1,6 +1,7 @@
 """Describe a model, a data set or a run."""
 
 import argparse
+from pathlib import Path
 
 from ase_excited.cli.table import table
 from ase_excited.core.properties import QUANTITIES, UNITS
@@ -14,7 +15,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    print(describe_model(load(arguments.path)))
+    from ase_excited.data.reading import is_dataset, read_dataset
+    from ase_excited.data.report import describe as describe_data
+    from ase_excited.dynamics.store import MANIFEST
+    from ase_excited.dynamics.summary import describe as describe_run
+
+    path = Path(arguments.path)
+    if (path / MANIFEST).is_file():
+        print(describe_run(path))
+    elif is_dataset(path):
+        print(describe_data(read_dataset(path)))
+    else:
+        print(describe_model(load(arguments.path)))
 
 
 def describe_model(model: Committee) -> str:

@@ -4,7 +4,9 @@ Each module has `add_arguments(parser)` and `run(arguments)`; its docstring is i
 """
 
 import argparse
+import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -25,6 +27,7 @@ COMMANDS = {
     "interfaces": ("interfaces", "write the files that other programs call"),
     "sample": ("sample", "draw initial conditions, or scan a coordinate"),
     "optimize": ("optimize", "find a minimum or a crossing point"),
+    "vibronic": ("vibronic", "fit a vibronic coupling model, as a SHARC template"),
     "run": ("run", "run an ensemble of surface-hopping trajectories"),
     "analyze": ("analyze", "get populations, lifetimes and plots from a run"),
     "spectrum": ("spectrum", "compute a spectrum with its uncertainty"),
@@ -46,14 +49,23 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"ase-excited: warning: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = _parser(words[0] if words else None).parse_args(words)
     try:
-        arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments.run(arguments)
     except AseExcitedError as error:
         message = str(error)
+    except BrokenPipeError:  # the reader, `head` for example, has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except KeyboardInterrupt:

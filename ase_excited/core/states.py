@@ -1,6 +1,6 @@
 """Electronic states of any multiplicity, in SHARC's order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,6 +42,9 @@ class States:
 
     def __getitem__(self, index: int) -> str:
         return self.labels[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.labels)
 
     def __str__(self) -> str:
         return " ".join(self.labels)

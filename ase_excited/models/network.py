@@ -44,7 +44,7 @@ class Trunk(NamedTuple):
     geometry: Geometry
     hidden: Tensor
     slopes: list[Tensor]
-    first_weight: Tensor
+    weights: list[Tensor]
 
 
 class Network(nn.Module):
@@ -94,32 +94,36 @@ class Network(nn.Module):
             # A norm has no slope at zero, so SOCs that learn from norms must start away from it.
             nn.init.normal_(self.heads["socs"].get_parameter("bias"), std=0.1, generator=random)
 
-    def forward(self, positions: Tensor) -> Trunk:
-        """`positions` is (F, N, 3), in Å."""
+    def forward(self, positions: Tensor, coarse: bool = False) -> Trunk:
+        """`positions` is (F, N, 3), in Å. With `coarse` the layers work in bfloat16."""
         geometry = self.descriptors(positions)
         n_members, n_features, width = self.weights[0].shape
         folded = self.weights[0].index_select(1, self.fold_index) * self.fold_signs
-        folded = folded.reshape(n_members, n_features, -1)
-        values = (geometry.features @ folded).reshape(n_members, -1, width) + self.biases[0]
+        precision = torch.bfloat16 if coarse else folded.dtype
+        weights = [folded.reshape(n_members, n_features, -1), *self.weights[1:]]
+        weights = [weight.to(precision) for weight in weights]
+        values = (geometry.features.to(precision) @ weights[0]).reshape(n_members, -1, width)
         slopes = []
-        for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
+        for weight, bias in zip(weights[1:], self.biases, strict=False):
+            values = values + bias.to(precision)
             gate = torch.sigmoid(values)
             hidden = values * gate
-            slopes.append(gate + hidden - hidden * gate)
-            values = hidden @ weight + bias
-        packed = values.reshape(n_members, -1, *self.potential_signs.shape[2:])
+            slopes.append(gate + hidden * (1 - gate))
+            values = hidden @ weight
+        packed = (values + self.biases[-1]).reshape(n_members, -1, *self.potential_signs.shape[2:])
         potential = (packed * self.potential_signs).sum(2) @ self.unpack
-        return Trunk(potential, geometry, hidden, slopes, folded)
+        return Trunk(potential, geometry, hidden, slopes, weights)
 
     def pullback(self, trunk: Trunk, cotangents: Tensor) -> Tensor:
         """sum_ab cotangents_ab dV_ab/dR: (M, F, R, K²) to (M, F, R, 3, N), in eV/Å."""
         n_members, n_elements, n_rows = self.n_members, self.n_elements, cotangents.shape[2]
         rows = (cotangents @ self.unpack.T)[:, :, :, None] * self.potential_signs[:, None]
-        for weight, slope in zip(self.weights[:0:-1], trunk.slopes[::-1], strict=True):
+        rows = rows.to(trunk.hidden.dtype)
+        for weight, slope in zip(trunk.weights[:0:-1], trunk.slopes[::-1], strict=True):
             size = n_elements * weight.shape[1]
             rows = rows.reshape(n_members, -1, weight.shape[2]) @ weight.transpose(1, 2)
             rows = rows.reshape(n_members, -1, n_rows, size) * slope.reshape(n_members, -1, 1, size)
-        rows = rows.reshape(n_members, -1, size) @ trunk.first_weight.transpose(1, 2)
+        rows = rows.reshape(n_members, -1, size) @ trunk.weights[0].transpose(1, 2)
         rows = rows.reshape(n_members, -1, n_rows, self.descriptors.n_features)
         return self.descriptors.pullback(rows, trunk.geometry.slopes)
 

@@ -73,11 +73,11 @@ class VectorHead(nn.Module):
         """From the last layer, (M, F G, W), to (M, F, P, slots)."""
         n_elements, n_slots, n_pairs = self.shape
         n_members = len(self.weight)
-        raw = (hidden @ self.weight + self.bias).reshape(
-            n_members, -1, n_elements * n_slots, n_pairs
-        )
+        raw = hidden @ self.weight.to(hidden.dtype) + self.bias.to(hidden.dtype)
+        raw = raw.reshape(n_members, -1, n_elements * n_slots, n_pairs)
         moved = raw.index_select(2, self.sources).reshape(n_members, -1, *self.signs.shape[2:])
-        return (moved * self.signs).sum(2).reshape(n_members, -1, n_slots, n_pairs).transpose(2, 3)
+        summed = (moved * self.signs.to(hidden.dtype)).sum(2).to(self.bias.dtype)
+        return summed.reshape(n_members, -1, n_slots, n_pairs).transpose(2, 3)
 
 
 class ResidualHead(VectorHead):

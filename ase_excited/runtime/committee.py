@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from ase import Atoms
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
@@ -17,9 +18,6 @@ from ase_excited.runtime.members import Answer, answer, concatenate, require_mol
 from ase_excited.runtime.predict import predict
 from ase_excited.runtime.single_member import SingleMember
 from ase_excited.runtime.statistics import COUPLINGS, aligned, mean_and_std, mean_spread, of_member
-
-if TYPE_CHECKING:
-    from ase import Atoms
 
 
 class Committee:
@@ -62,6 +60,12 @@ class Committee:
     def __repr__(self) -> str:
         return f"<Committee of {self.n_members} for {self.states}: {', '.join(self.sources)}>"
 
+    def example(self) -> Atoms:
+        """A geometry to start from: the training frame of lowest energy."""
+        if "geometry" not in self.hamiltonians[0].about:
+            raise InputError("This model holds no example geometry.")
+        return Atoms(self.numbers, self.hamiltonians[0].about["geometry"])
+
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Committee":
         """The same committee, with some of its `thresholds` replaced."""
         require_served(thresholds, self.quantities)
@@ -81,7 +85,7 @@ class Committee:
 
     def predict(
         self,
-        atoms: "Atoms | Sequence[Atoms]",
+        atoms: Atoms | Sequence[Atoms],
         properties: Iterable[str] | None = None,
         states: Iterable[int | str] | None = None,
     ) -> Prediction:

@@ -15,6 +15,9 @@ from ase_excited.training.problem import Problem
 from ase_excited.training.targets import Targets
 
 WARM_UP_STEPS = 30
+# Where the processor has bfloat16 products, all but the end of the schedule uses them.
+FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
+EXACT_SHARE = 0.1
 MAX_VALIDATION_FRAMES = 1024
 
 
@@ -67,8 +70,9 @@ class Fit:
     def _step(self, problem: Problem, batch: Targets, remaining: float) -> Array:
         settings = problem.settings
         self.steps_done += 1
+        coarse = FAST_BFLOAT16 and remaining > EXACT_SHARE
         try:
-            losses = member_losses(self.network, batch, problem.weights)
+            losses = member_losses(self.network, batch, problem.weights, coarse)
             diverged = not losses.isfinite().all()
         except torch.linalg.LinAlgError:
             diverged = True
@@ -79,7 +83,7 @@ class Fit:
             )
         losses.sum().backward()
         rate = settings.learning_rate * remaining * min(1, self.steps_done / WARM_UP_STEPS)
-        self.optimiser.step(self.steps_done, rate, settings.weight_decay)
+        self.optimiser.step(self.steps_done, rate, settings.weight_decay, FAST_BFLOAT16)
         return losses.detach().numpy()
 
     @torch.no_grad()

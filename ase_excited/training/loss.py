@@ -33,13 +33,13 @@ class _Eigh(torch.autograd.Function):
 
 
 def adiabatic(
-    network: Network, states: States, levels: Tensor, positions: Tensor, wanted: set[str]
+    network: Network, states: States, levels: Tensor, positions: Tensor, wanted: set[str], coarse: bool = False
 ) -> dict[str, Tensor]:
     """Each member's properties in the packed shapes of `Targets`, after axes (M, F).
 
     `levels`, (K,), is added to the diagonal of the network's potential.
     """
-    basis, trunk = network.architecture.basis, network(positions)
+    basis, trunk = network.architecture.basis, network(positions, coarse)
     size = len(basis)
     potential = trunk.potential.unflatten(2, (size, size)) + torch.diag(levels)
     energy_blocks, vector_blocks = [], []
@@ -103,7 +103,7 @@ def phaseless_errors(
     return {name: (predicted[name] - labels[name]) * targets.known[name] for name in labels}
 
 
-def member_losses(network: Network, targets: Targets, weights: dict[str, float]) -> Tensor:
+def member_losses(network: Network, targets: Targets, weights: dict[str, float], coarse: bool = False) -> Tensor:
     """Per member, (M,), the weighted mean length of the error of each number or vector.
 
     A length rather than a square keeps a few wild frames from steering the fit.
@@ -113,10 +113,10 @@ def member_losses(network: Network, targets: Targets, weights: dict[str, float])
         has_nacs = targets.known["scaled_nacs"].any(1)[:, 0]
         if not has_nacs.all():
             parts = [targets.batch(has_nacs), targets.batch(~has_nacs)]
-            first, second = (member_losses(network, part, weights) * len(part) for part in parts)
+            first, second = (member_losses(network, part, weights, coarse) * len(part) for part in parts)
             return (first + second) / len(targets)
     wanted = set(targets.labels)
-    predicted = adiabatic(network, targets.states, targets.levels, targets.positions, wanted)
+    predicted = adiabatic(network, targets.states, targets.levels, targets.positions, wanted, coarse)
     losses = []
     for name, errors in phaseless_errors(predicted, targets, weights).items():
         squares = (errors * weights[name]).square()

@@ -40,7 +40,7 @@ class Optimiser:
         }
 
     @torch.no_grad()
-    def step(self, number: int, learning_rate: float, weight_decay: float) -> None:
+    def step(self, number: int, learning_rate: float, weight_decay: float, coarse: bool) -> None:
         """Apply and clear the gradients; `number` counts from 1. Members stay independent."""
         slopes = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
         squares = torch.stack([slope.square().sum((1, 2)) for slope in slopes.values()])
@@ -50,7 +50,8 @@ class Optimiser:
             parameter.grad = None
             slope *= clipping
             if name in self.hidden:
-                update = _orthogonalised(slope.lerp_(mean.lerp_(slope, 1 - MOMENTUM), MOMENTUM))
+                update = slope.lerp_(mean.lerp_(slope, 1 - MOMENTUM), MOMENTUM)
+                update = _orthogonalised(update.bfloat16() if coarse else update)
                 parameter.mul_(1 - learning_rate * weight_decay).sub_(update, alpha=learning_rate)
             else:
                 square = self.state[f"square.{name}"].mul_(0.99).addcmul_(slope, slope, value=0.01)

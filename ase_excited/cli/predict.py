@@ -1,0 +1,95 @@
+"""Print a model's results for each geometry in a file, with the committee's spread after ±."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ase_excited.cli.table import table
+from ase_excited.core.errors import InputError
+from ase_excited.core.prediction import Prediction
+from ase_excited.core.properties import QUANTITIES, UNITS, Properties
+from ase_excited.core.spin import norm_factors, soc_norms
+from ase_excited.io.geometry import read_geometries
+from ase_excited.runtime.loading import load
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a bundled name, model file or LVC template")
+    parser.add_argument("geometry", metavar="GEOMETRY", type=Path, help="an xyz file, for example")
+    parser.add_argument("--properties", nargs="+", choices=QUANTITIES[:-1], metavar="NAME")
+    parser.add_argument("--member", type=int, metavar="K", help="run one member alone")
+    parser.add_argument("--json", action="store_true", help="every number, one line per geometry")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = load(arguments.model)
+    if arguments.member is not None:
+        model = model.member(arguments.member)
+    frames = read_geometries(arguments.geometry)
+    try:
+        predictions = model.predict(frames, arguments.properties)
+    except InputError as error:
+        raise InputError(f"{arguments.geometry}: {error}") from None
+    for frame in range(len(frames)):
+        prediction = predictions[frame]
+        if arguments.json:
+            print(json.dumps(_as_json(prediction)))
+        else:
+            print(f"geometry {frame}: {describe_prediction(prediction)}\n")
+    if not arguments.json:
+        print(*(f"Note: {note}\n" for note in model.notes), sep="", end="")
+
+
+def _as_json(prediction: Prediction) -> dict[str, Any]:
+    def listed(properties: Properties) -> dict[str, Any]:
+        arrays = properties.arrays()
+        if np.iscomplexobj(socs := arrays.get("socs", 0)):
+            arrays["socs"] = np.stack([np.real(socs), np.imag(socs)], -1)
+        return {name: values.tolist() for name, values in arrays.items()}
+
+    return {
+        "states": prediction.mean.states.labels,
+        "units": {name: UNITS[name] for name in prediction.mean.arrays()},
+        "trusted": prediction.trusted,
+        "doubt": prediction.doubts.get(0),
+        "mean": listed(prediction.mean),
+        "std": prediction.std and listed(prediction.std),
+    }
+
+
+def describe_prediction(prediction: Prediction) -> str:
+    """The verdict, a table of states and a table of pairs. Vectors are given by their length."""
+    mean, std, states = prediction.mean, prediction.std, prediction.mean.states
+
+    def length(name: str, *index: int) -> str:
+        sizes = []
+        for part in filter(None, (mean, std)):
+            values = getattr(part, name)
+            if name == "socs":
+                values = 1000 * soc_norms(states, values)
+            sizes.append(f"{np.linalg.norm(values[index]):.4f}")
+        return " ± ".join(sizes)
+
+    present = mean.arrays()
+    own = {"gradients": "|gradient| (eV/Å)", "dipoles": "|dipole| (e·Å)"}
+    own = {name: title for name, title in own.items() if name in present}
+    rows = [["state", "energy (eV)", "above the lowest", *own.values()]]
+    for i, energy in enumerate(mean.energies):
+        spread = "" if std is None else f" ± {std.energies[i]:.4f}"
+        cells = [length(name, *[i] * (1 + (name == "dipoles"))) for name in own]
+        rows.append(
+            [states[i], f"{energy:.4f}{spread}", f"{energy - mean.energies.min():.4f}", *cells]
+        )
+    parts = ["trusted" if prediction.trusted else f"UNTRUSTED, {prediction.doubts[0]}", table(rows)]
+
+    shared = {"nacs": "|NAC| (1/Å)", "dipoles": "|dipole| (e·Å)", "socs": "|SOC| (meV)"}
+    allowed = dict.fromkeys(shared, states.same_spin) | {"socs": norm_factors(states) > 0}
+    shared = {name: title for name, title in shared.items() if name in present}
+    rows = [["pair", *shared.values()]]
+    for i, j in zip(*np.triu_indices(len(states), 1), strict=True):
+        cells = [length(name, i, j) if allowed[name][i, j] else "" for name in shared]
+        rows += [[f"{states[i]}/{states[j]}", *cells]] * any(cells)
+    return "\n".join(parts + [table(rows)] * (len(rows) > 1))
