@@ -10,6 +10,7 @@ from ase import Atoms, units
 
 from ase_excited import load
 from ase_excited.io.qm_in import ATOMIC_TIME
+from ase_excited.resident.pipes import POINTER
 from ase_excited.runtime.cache import absolute_source
 from ase_excited.sampling.wigner import ground_state_modes, wigner
 from ase_excited.sharc.settings import Settings
@@ -27,8 +28,8 @@ def starts(model, atoms, count):
     return wigner(ground_state_modes(load(model), atoms), count, seed=1)
 
 
-def prepare(folder, model, atoms, state, time_fs, *lines, seed=1):
-    """A trajectory of 0.5 fs steps from the spin-free `state`, with further input `lines`."""
+def prepare(folder, model, atoms, time_fs, *lines, step_fs=0.5, seed=1):
+    """A trajectory that starts in S2, with further input `lines`."""
     committee = load(model)
     folder.mkdir(parents=True)
     table = np.c_[atoms.numbers, atoms.positions / units.Bohr, atoms.get_masses()]
@@ -40,9 +41,9 @@ def prepare(folder, model, atoms, state, time_fs, *lines, seed=1):
         'geomfile "geom"\nveloc external\nvelocfile "veloc"',
         f"nstates {' '.join(map(str, counts))}",
         "charge " + " ".join(str((committee.charge or 0) + k % 2) for k in range(len(counts))),
-        f"state {committee.states.index(state) + 1} mch\ncoeff auto\nrngseed {seed}",
+        f"state 3 mch\ncoeff auto\nrngseed {seed}",
         f"ezero {committee.predict(atoms).mean.energies[0] / units.Hartree:.6f}",
-        f"tmax {time_fs}\nstepsize 0.5\nnsubsteps 25\nsurf diagonal",
+        f"tmax {time_fs}\nstepsize {step_fs}\nnsubsteps 25\nsurf diagonal",
         "decoherence_scheme edc\ndecoherence_param 0.1\nekincorrect parallel_vel\nnogradcorrect",
     ]
     (folder / "input").write_text("\n".join([*settings, *lines, ""]))
@@ -51,7 +52,21 @@ def prepare(folder, model, atoms, state, time_fs, *lines, seed=1):
 
 
 def run_sharc(folder):
-    subprocess.run([Path(os.environ["SHARC"], "sharc.x"), "input"], cwd=folder, check=True)
+    """sharc.x exits with 0 even where it refuses to start, so its log decides."""
+    command = [Path(os.environ["SHARC"], "sharc.x"), "input"]
+    done = subprocess.run(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+    if done.returncode or "Total wallclock" not in (folder / "output.log").read_text():
+        raise SystemExit(f"sharc.x failed in {folder}:\n{done.stderr}")
+
+
+def pipes_of(folder):
+    """The common stem of the two pipes to the resident process that serves a trajectory."""
+    return (folder / "QM" / POINTER).read_text().splitlines()[1]
+
+
+def resident_of(folder):
+    """That process's folder in /proc."""
+    return Path("/proc", Path(pipes_of(folder)).name.split(".")[1])
 
 
 def recorded(folder, heading):

@@ -27,7 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--untrusted",
         choices=ACTIONS,
-        help="at an untrusted geometry: log it and go on (the default), or also stop the run",
+        help="at an untrusted geometry: log it and go on (the default), stop the run cleanly "
+        "after this step, or fail without an answer",
     )
     parser.add_argument(
         "--threshold",

@@ -65,7 +65,7 @@ def compute_point(
     dipole = np.zeros(3) if mean.dipoles is None else mean.dipoles[state, state]
     point = Point(mean.energies[state], mean.gradients[state], dipole, warning)
     finite = np.isfinite([point.energy, *point.gradient.flat, *dipole]).all()
-    if not finite or (doubt and settings.untrusted == "stop"):
+    if not finite or (doubt and settings.untrusted != "log"):
         raise UntrustedGeometryError(warning)
     if with_hessian:
         size = batch.positions.size

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -22,17 +23,23 @@ Term = tuple[int, ...]
 
 
 @dataclass(eq=False)
-class NormalModes:
+class Reference:
     """numbers (N,), positions (N, 3) in Å, masses (N,) in u, frequencies (3N,) in eV.
 
-    `projection`, (3N, 3N) in 1/Å, turns a displacement into the dimensionless coordinates Q.
+    The rows of `vectors`, (3N, 3N), are the modes, in mass-weighted coordinates.
     """
 
     numbers: Array
     positions: Array
     masses: Array
     frequencies: Array
-    projection: Array
+    vectors: Array
+
+    @cached_property
+    def projection(self) -> Array:
+        """(3N, 3N) in 1/Å; it turns a displacement into the dimensionless coordinates Q."""
+        weights = np.sqrt(self.masses.repeat(3) * units._amu / units._me) / units.Bohr
+        return np.sqrt(self.frequencies / units.Hartree)[:, None] * self.vectors * weights
 
 
 @dataclass(eq=False)
@@ -44,7 +51,7 @@ class Template:
     dipoles    (3, n, n), or None
     """
 
-    modes: NormalModes
+    modes: Reference
     states: States
     charge: int | None = None
     potential: dict[Term, Array] = field(default_factory=dict)
@@ -109,7 +116,7 @@ def _find_modes(template: Path, written: str) -> Path:
     )
 
 
-def _read_modes(path: Path) -> NormalModes:
+def _read_modes(path: Path) -> Reference:
     rows = Rows(path, MAX_BYTES)
     rows.take("the heading 'Geometry'")
     numbers, atoms = [], []
@@ -126,11 +133,9 @@ def _read_modes(path: Path) -> NormalModes:
         raise rows.error("a frequency is negative, but the model needs a minimum")
     rows.take("the heading of the normal modes")
     columns = rows.table(size, size, "the normal modes")
-    weights = np.sqrt(table[:, 3].repeat(3) * units._amu / units._me)
-    projection = np.sqrt(frequencies)[:, None] * columns.T * weights / units.Bohr
     positions = table[:, :3] * units.Bohr
-    return NormalModes(
-        np.array(numbers), positions, table[:, 3], frequencies * units.Hartree, projection
+    return Reference(
+        np.array(numbers), positions, table[:, 3], frequencies * units.Hartree, columns.T
     )
 
 

@@ -57,6 +57,12 @@ def spin_charge(states: States, charges: list[int]) -> int:
     return present[0]
 
 
+def charge_list(states: States, charge: int) -> list[int]:
+    """SHARC's list for `states` of one charge; the inverse of `spin_charge`."""
+    lowest = min(states.blocks) - 1
+    return [charge + (k - lowest) % 2 for k in range(len(states.counts))]
+
+
 def read_atoms(rows: Rows) -> tuple[Array, list[list[float]]]:
     """An xyz frame: the atomic numbers, and per atom its position and any velocity, as written."""
     n_atoms = rows.count()
@@ -117,9 +123,10 @@ def _apply(rows: Rows, request: QMIn, keyword: str, words: list[str]) -> None:
         request.charges = rows.integers(words)
         request.charge = spin_charge(states, request.charges)
     elif keyword == "step":
-        request.step = rows.integers(words)[0]
-        if not 0 <= request.step < 2**53:
-            raise rows.error(f"there is no step {request.step}")
+        step = rows.integers(words)[0]
+        if not -1 <= step < 2**53:
+            raise rows.error(f"there is no step {step}")
+        request.step = None if step == -1 else step  # SHARC 4's way to ask for the next one
     elif keyword == "dt":
         request.dt = rows.numbers(words, 1)[0] * ATOMIC_TIME
     elif keyword == "savedir":

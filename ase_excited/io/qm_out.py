@@ -19,7 +19,7 @@ from ase_excited.core.errors import InputError
 from ase_excited.core.properties import Properties, scaled_from_nacs
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
-from ase_excited.io.qm_in import ATOMIC_TIME, QMIn
+from ase_excited.io.qm_in import ATOMIC_TIME, QMIn, charge_list
 from ase_excited.io.text import read_text, to_float
 
 MAX_BYTES = 500_000_000
@@ -79,8 +79,7 @@ def write_qm_out(
     n = states.n_sublevels
     charges = request.charges or []
     if len(charges) < len(states.counts):
-        lowest = min(states.blocks) - 1
-        charges = [(request.charge or 0) + (k - lowest) % 2 for k in range(len(states.counts))]
+        charges = charge_list(states, request.charge or 0)
     parts = [
         f"! 0 Basic information\nstates {' '.join(map(str, states.counts))}\nnmstates {n}\n"
         f"natom {len(request.numbers)}\nnpc 0\ncharges {' '.join(map(str, charges))}\n"
@@ -177,7 +176,7 @@ def read_qm_out(path: str | Path, request: QMIn) -> Properties:
         result.gradients[states.sublevel_states[computed]] = found["grad"][computed]
     if "nacdr" in found:
         nacs = found["nacdr"][pairs]
-        given = nacs.any((2, 3))
+        given = np.count_nonzero(nacs, (2, 3)) > 0
         nacs = np.where(given[..., None, None], nacs, -nacs.swapaxes(0, 1))
         nacs[~(given | given.T) & states.same_spin & ~np.eye(len(states), dtype=bool)] = np.nan
         result.nacs, result.scaled_nacs = nacs, scaled_from_nacs(nacs, result.energies)

@@ -59,14 +59,14 @@ def _private_folder() -> str:
 
 
 def _process_name(folder: str) -> str:
-    """Folders share one process per two cores, so memory does not grow with their number."""
+    """Folders share one process per core, so memory does not grow with their number."""
     if hasattr(os, "sched_getaffinity"):
         cores = sorted(os.sched_getaffinity(0))
     else:
         cores = list(range(os.cpu_count() or 1))
     release = sys.executable, __file__, os.stat(__file__).st_mtime_ns
     place = os.uname().nodename, cores, [os.environ.get(name) for name in _JOB_VARIABLES]
-    share = zlib.crc32(os.fsencode(folder)) % max(1, len(cores) // 2)
+    share = zlib.crc32(os.fsencode(folder)) % len(cores)
     return f"{zlib.crc32(ascii((release, place)).encode()):08x}-{share}"
 
 

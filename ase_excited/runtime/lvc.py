@@ -73,16 +73,17 @@ class Vibronic(Hamiltonian):
     def lie_in_frame(self, positions: Array) -> bool:
         """Whether alignment leaves all of `positions`, (F, N, 3), where they are."""
         centred = positions - (self.weights @ positions)[:, None]
-        aligned = centred @ self.rotations(centred) + self.centre
+        aligned = centred @ best_rotations(centred, self.reference, self.weights) + self.centre
         return bool(np.abs(aligned - positions).max() < FRAME_TOLERANCE)
 
-    def rotations(self, centred: Array) -> Array:
-        """The proper rotations (F, 3, 3) that bring `centred @ rotation` onto the reference."""
-        covariance = centred.mT @ (self.weights[:, None] * self.reference)
-        # The bias settles the turn about the axis of a linear molecule.
-        left, _, right = np.linalg.svd(covariance + 1e-12 * np.eye(3))
-        left[..., 2] *= np.sign(np.linalg.det(left @ right))[:, None]
-        return left @ right
+
+def best_rotations(centred: Array, reference: Array, weights: Array) -> Array:
+    """The proper rotations (F, 3, 3) that bring `centred @ rotation` onto `reference`, (N, 3)."""
+    covariance = centred.mT @ (weights[:, None] * reference)
+    # The bias settles the turn about the axis of a linear molecule.
+    left, _, right = np.linalg.svd(covariance + 1e-12 * np.eye(3))
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[:, None]
+    return left @ right
 
 
 class _Polynomial:
@@ -115,7 +116,7 @@ class _VibronicMatrices(Matrices):
         if model.aligns:
             self._centres = model.weights @ positions
             centred = positions - self._centres[:, None]
-            self._rotations = model.rotations(centred)
+            self._rotations = best_rotations(centred, model.reference, model.weights)
             self._aligned = centred @ self._rotations
         else:
             self._centres, self._rotations = model.centre[None], np.eye(3)[None]

@@ -20,6 +20,7 @@ from ase_excited.runtime.derivatives import coupling_slopes
 from ase_excited.runtime.lvc import Vibronic
 from ase_excited.runtime.members import require_molecule
 from ase_excited.runtime.predict import require_answered
+from ase_excited.sharc.folders import Folders
 from ase_excited.sharc.history import Place, find_place
 from ase_excited.sharc.settings import Settings
 from ase_excited.sharc.steps import Step, Steps
@@ -37,7 +38,7 @@ TASKS = {
     "phases": "energies",
     "dmdr": "dipoles",
 }
-_FLAGS = frozenset({"init", "samestep", "restart", "retain", "cleanup"})
+_FLAGS = frozenset({"init", "newstep", "samestep", "restart", "retain", "cleanup"})
 
 
 @dataclass(slots=True, eq=False)
@@ -49,17 +50,19 @@ class Answer:
     warning: str
 
 
-def answer(request: QMIn, settings: Settings, folder: Path, trajectory: Path) -> Answer:
-    """Relative paths and the logs belong to `folder`; SHARC looks for STOP in `trajectory`."""
-    model, digest = current_model(settings.models, folder)
+def answer(request: QMIn, settings: Settings, folders: Folders) -> Answer:
+    """Compute the blocks, record the spread, and save the step for the next one."""
+    model, digest = current_model(settings.models, folders.interface)
     wanted = provider_request(request, model)
     if request.charge is None:
         request.charge = model.charge
-    steps = Steps(folder / (request.savedir or "SAVE"))
+    steps = Steps(folders.interface / (request.savedir or "SAVE"))
     owner = f"{digest} {' '.join(map(str, request.numbers.tolist()))}"
     place = find_place(request, steps, owner)
+    notice = ""
     if place.previous is None and "dm" in request.tasks and "dipoles" not in model.quantities:
-        _refuse_laser(trajectory)
+        _refuse_laser(folders.input)
+        notice = "The model has no dipoles, so DM is all zeros and so is every oscillator strength."
     batch = Batch(request.numbers, request.positions[None], request.charge)
     fixed = _in_fixed_frame(model, batch, place)
     provider = with_thresholds(fixed or model, settings.thresholds)
@@ -72,7 +75,7 @@ def answer(request: QMIn, settings: Settings, folder: Path, trajectory: Path) ->
         raise InputError(f"The geometry cannot be used: {cause}.")
 
     # The report comes first: if a kill falls in between, the repeated call loses nothing.
-    warning = report(request, place, prediction, settings.untrusted, folder, trajectory)
+    warning = report(request, place, prediction, settings.untrusted, folders)
     untrusted = bool(prediction.doubts) or bool(place.answered and place.answered.untrusted)
     step = Step(place.number, request.positions, fixed is not None, untrusted, memory)
     if place.number == 0 or steps.owner != owner:
@@ -80,7 +83,7 @@ def answer(request: QMIn, settings: Settings, folder: Path, trajectory: Path) ->
     steps.put(step)
     if "cleanup" in request.tasks:
         steps.path.unlink()
-    return Answer(blocks, _spreads(prediction, request.states), warning)
+    return Answer(blocks, _spreads(prediction, request.states), f"{warning} {notice}".strip())
 
 
 def provider_request(request: QMIn, model: Committee) -> Request:
@@ -117,9 +120,8 @@ def with_thresholds(model: Committee, thresholds: dict[str, float]) -> Committee
     return model.with_thresholds(thresholds)
 
 
-def _refuse_laser(trajectory: Path) -> None:
+def _refuse_laser(path: Path) -> None:
     """sharc.x asks for dipoles whether it needs them or not; zeros do unless there is a laser."""
-    path = trajectory / "input"
     for line in path.read_bytes().lower().splitlines() if path.is_file() else ():
         if line.split()[:2] in ([b"laser", b"external"], [b"laser", b"internal"]):
             raise InputError(f"{path} has a laser, but the model has no dipoles: use one that has.")

@@ -18,6 +18,7 @@ from ase_excited.core.states import States
 from ase_excited.io.qm_in import QMIn, spin_charge
 from ase_excited.runtime.cache import absolute_source, current_model
 from ase_excited.sharc.answer import TASKS, answer
+from ase_excited.sharc.folders import Folders
 from ase_excited.sharc.settings import TEMPLATE, Settings, read_settings, settings_in
 from ase_excited.sharc.setup import write_template
 
@@ -78,13 +79,16 @@ class SHARC_ASE_EXCITED(SHARC_FAST):
     def read_template(self, template_file: str = TEMPLATE, kw_whitelist: Any = None) -> None:
         # Hybrid interfaces enter a child's folder for this call only.
         path = Path(template_file).absolute()
-        self._folder, self._settings = path.parent, settings_in(path.parent, name=path.name)
-        self._trajectory = next((p.parent for p in path.parents if p.name == "QM"), path.parent)
+        self._folders = Folders.around(path.parent)
+        self._settings = settings_in(path.parent, name=path.name)
+        self._read_template = True
+
+    def setup_interface(self) -> None:
+        super().setup_interface()
         molecule = self.QMin.molecule
         self._numbers = np.array(symbols2numbers(molecule["elements"]))
         self._served = States(molecule["states"])
         self._charge = spin_charge(self._served, molecule["charge"])
-        self._read_template = True
 
     def run(self) -> None:
         molecule, requests = self.QMin.molecule, self.QMin.requests
@@ -101,7 +105,7 @@ class SHARC_ASE_EXCITED(SHARC_FAST):
             step=self.QMin.save["step"],
             savedir=self.QMin.save["savedir"],
         )
-        result = answer(request, self._settings, self._folder, self._trajectory)
+        result = answer(request, self._settings, self._folders)
         if result.warning:
             self.log.warning(result.warning)
         self.QMout.allocate(molecule["states"], molecule["natom"])

@@ -8,7 +8,7 @@ from ase_excited.core.properties import QUANTITIES
 from ase_excited.io.rows import Rows
 
 TEMPLATE = "ASE_EXCITED.template"
-ACTIONS = ("log", "stop")
+ACTIONS = ("log", "stop", "fail")
 MAX_BYTES = 100_000
 
 
@@ -38,8 +38,8 @@ def read_settings(path: Path) -> Settings:
                 raise rows.error("a threshold must be positive")
         else:
             raise rows.error(
-                f"{rows.line[:100]!r} is none of 'model NAME_OR_PATH', 'untrusted log', "
-                "'untrusted stop' and 'threshold QUANTITY VALUE'"
+                f"{rows.line[:100]!r} is none of 'model NAME_OR_PATH', "
+                f"'untrusted {'|'.join(ACTIONS)}' and 'threshold QUANTITY VALUE'"
             )
     return settings
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 from ase.data import chemical_symbols
 
+from ase_excited.core.errors import UntrustedGeometryError
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.properties import UNITS
 from ase_excited.io.qm_in import QMIn
+from ase_excited.sharc.folders import Folders
 from ase_excited.sharc.history import Place
 
-LOG = "ASE_EXCITED.log"
-UNTRUSTED = "untrusted.xyz"
 MIN_OVERLAP_NORM = 0.75
 _LOGGED = ("energies", "gradients", "scaled_nacs", "dipoles", "socs", "overlaps")
 _HEADER = (
@@ -22,9 +22,12 @@ _HEADER = (
 
 
 def report(
-    request: QMIn, place: Place, prediction: Prediction, action: str, folder: Path, trajectory: Path
+    request: QMIn, place: Place, prediction: Prediction, action: str, folders: Folders
 ) -> str:
-    """Record one call. Returns a warning if the user should hear of it now, else ""."""
+    """Record one call. Returns a warning if the user should hear of it now, else "".
+
+    `action` is one of `settings.ACTIONS`.
+    """
     doubt, leak = prediction.doubts.get(0), _leak(request, prediction)
     spreads = (
         prediction.spread[name][0] if name in prediction.spread else np.nan for name in _LOGGED
@@ -32,17 +35,19 @@ def report(
     line = f"{place.number:6d} {not doubt:d}" + "".join(f" {value:10.3e}" for value in spreads)
     line += "".join(f"  # {note}" for note in (doubt, leak) if note)
     afresh = place.number == 0 and not place.answered
-    with (folder / LOG).open("wb" if afresh else "ab", buffering=0) as log:
+    with folders.log.open("wb" if afresh else "ab", buffering=0) as log:
         log.write(f"{'' if log.tell() else _HEADER}{line}\n".encode())
     if not doubt:
         return f"Step {place.number}: {leak}." if leak else ""
     if not (place.answered and place.answered.untrusted):
-        _save_geometry(folder / UNTRUSTED, request, place.number, doubt)
+        _save_geometry(folders.untrusted, request, place.number, doubt)
     warning = f"Step {place.number} is untrusted: {doubt}"
+    if action == "fail":
+        raise UntrustedGeometryError(f"{warning}.")
     if action == "stop":
-        (trajectory / "STOP").write_text(f"{warning}.\n", encoding="utf-8")
+        folders.stop.write_text(f"{warning}.\n", encoding="utf-8")
         return f"{warning}; SHARC stops after it."
-    return "" if place.previous and place.previous.untrusted else f"{warning}; see {folder / LOG}."
+    return "" if place.previous and place.previous.untrusted else f"{warning}; see {folders.log}."
 
 
 def _leak(request: QMIn, prediction: Prediction) -> str:

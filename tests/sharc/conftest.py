@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -65,9 +66,31 @@ def so2(shared):
     return shared / "data" / "raw" / "lvc_so2" / "LVC.template_3d_ST"
 
 
+@pytest.fixture
+def other_so2(so2, tmp_path):
+    """A second member, which differs more the further the molecule moves."""
+    shutil.copyfile(so2.with_name("V0.txt"), tmp_path / "V0.txt")
+    (tmp_path / "other").write_text(so2.read_text().replace("1.21848e-02", "1.31848e-02"))
+    return tmp_path / "other"
+
+
 @pytest.fixture(scope="session")
 def sharc_bin():
     folder = Path(os.environ.get("SHARC", "/nonexistent"))
     if not (folder / "sharc.x").is_file():
         pytest.skip("needs SHARC 4: set $SHARC to the folder of sharc.x")
     return folder
+
+
+@pytest.fixture
+def sample_run(samples, so2, set_up, tmp_path):
+    """Prepares one of the sample trajectories, with the SO2 template as its model."""
+
+    def prepare(name, *options):
+        folder = tmp_path / name
+        folder.mkdir()
+        for path in (samples / "trajectories" / name).iterdir():
+            shutil.copyfile(path, folder / path.name)
+        return set_up("--model", so2, *options, name=name)
+
+    return prepare

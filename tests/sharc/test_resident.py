@@ -109,7 +109,7 @@ def test_a_changed_model_file_is_read_again(trajectory, tmp_path):
 def test_trajectories_that_start_together_share_processes(set_up, template, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:2])
+    os.sched_setaffinity(0, [min(cores)])
     try:
         runs = [set_up("--model", template, name=f"run{k}") for k in range(12)]
         for number in range(2):

@@ -18,12 +18,12 @@ def test_every_call_is_logged_and_block_21_has_the_spread(set_up, members):
     run = set_up(*members)
     for step in range(3):
         run.ask(molecule(), f"step {step}", "dt 20", "H")
-    log = np.loadtxt(run.qm / "ASE_EXCITED.log")
+    log = np.loadtxt(run.folder / "output.spread")
     np.testing.assert_allclose(log[:, :3], [[k, 1, 0.8 * SPREAD] for k in range(3)], rtol=1e-3)
     lines = (run.qm / "QM.out").read_text().partition("! 21")[2].splitlines()
     assert lines[3] == "energy_spread_eV"
     np.testing.assert_allclose(np.array(lines[6:15], float), [0] + [SPREAD] * 8, atol=1e-7)
-    assert not run.warning and not (run.qm / "untrusted.xyz").exists()
+    assert not run.warning and not (run.folder / "output.untrusted.xyz").exists()
 
 
 def test_untrusted_geometries_are_saved_once_each_and_the_run_goes_on(set_up, members):
@@ -32,7 +32,7 @@ def test_untrusted_geometries_are_saved_once_each_and_the_run_goes_on(set_up, me
         run.ask(molecule(0.05, seed=step), f"step {step}", keyword)
         warnings.append(run.warning)
     assert "spread of the energies" in warnings[0] and not any(warnings[1:])
-    frames = ase.io.read(run.qm / "untrusted.xyz", ":")
+    frames = ase.io.read(run.folder / "output.untrusted.xyz", ":")
     assert [(frame.info["step"], frame.info["charge"]) for frame in frames] == [(0, 0), (1, 0)]
     np.testing.assert_allclose(frames[1].positions, molecule(0.05, seed=1).positions, atol=1e-8)
     assert not (run.folder / "STOP").exists()
