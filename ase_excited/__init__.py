@@ -17,6 +17,7 @@ _HOMES = {
     "evaluate": "training.evaluation",
     "load": "runtime.loading",
     "read_dataset": "data.reading",
+    "read_datasets": "data.reading",
     "run_ensemble": "dynamics.ensemble",
     "train": "training.train",
 }

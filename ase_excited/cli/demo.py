@@ -23,7 +23,7 @@ from ase_excited.io.qm_out import read_qm_out
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import load
 from ase_excited.sampling.optimize import minimum
-from ase_excited.sampling.wigner import wigner
+from ase_excited.sampling.wigner import ground_state_modes, wigner
 from ase_excited.sharc.files import answer_file
 
 MODEL = "ch2nh2"
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _follow_state(model: Committee, start: Atoms) -> dict[str, Any]:
-    atoms = wigner(model, start, 1, seed=0)[0]
+    atoms = wigner(ground_state_modes(model, start), 1)[0]
     atoms.calc = ExcitedStateCalculator(model, PATH_STATE, on_untrusted="ignore")
     dynamics = VelocityVerlet(atoms, PATH_STEP_FS * units.fs)
     atoms.calc.record(dynamics)

@@ -38,9 +38,9 @@ def run(arguments: argparse.Namespace) -> None:
 def _report(summary: dict[str, Any]) -> str:
     lines = [f"{summary['frames']} frames ({summary['part']}), {summary['trusted']:.0%} trusted"]
     if count := summary["frames_seen_in_training"]:
-        lines.append(f"The model was fitted on {count} of them: new geometries will do worse.")
+        lines.append(f"The model was trained or calibrated on {count}: new ones will do worse.")
     if count := summary["frames_left_out_as_seen"]:
-        lines.append(f"{count} further frames, which the model was fitted on, are left out.")
+        lines.append(f"{count} further frames, which the model has seen, are left out.")
     rows = [("", "MAE", "RMSE", "max", "in 95% interval")]
     details = []
     for name, errors in summary["errors"].items():

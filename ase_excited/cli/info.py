@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ase_excited.cli.table import table
 from ase_excited.core.properties import QUANTITIES, UNITS
+from ase_excited.io.dataset_file import is_dataset_file
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import load
 from ase_excited.runtime.members import formula, symbols
@@ -15,16 +16,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ase_excited.data.reading import is_dataset, read_dataset
-    from ase_excited.data.report import describe as describe_data
-    from ase_excited.dynamics.store import MANIFEST
-    from ase_excited.dynamics.summary import describe as describe_run
-
     path = Path(arguments.path)
-    if (path / MANIFEST).is_file():
+    if path.is_dir():
+        from ase_excited.dynamics.summary import describe as describe_run
+
         print(describe_run(path))
-    elif is_dataset(path):
-        print(describe_data(read_dataset(path)))
+    elif is_dataset_file(path):
+        from ase_excited.data.reading import read_datasets
+        from ase_excited.data.report import describe as describe_data
+
+        print(describe_data(read_datasets(path)))
     else:
         print(describe_model(load(arguments.path)))
 

@@ -1,6 +1,7 @@
 """One Hamiltonian's members on a caller's batch: the molecule is checked and its atoms mapped."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -99,12 +100,13 @@ def answer(
 def _solve_in_chunks(
     hamiltonian: Hamiltonian, positions: Array, request: Request, previous: Memory | None
 ) -> tuple[dict[str, Array], Memory]:
-    size = max(1, CHUNK_ATOMS // positions.shape[1])
-    if len(positions) <= size:
+    # Equal chunks never hold a lone frame, whose matrix products would round differently.
+    count = -(-len(positions) // max(3, CHUNK_ATOMS // positions.shape[1]))
+    if count == 1:
         return solve(hamiltonian, positions, request, previous)
     parts = []
-    for start in range(0, len(positions), size):
-        frames, part = slice(start, start + size), request
+    for start, stop in pairwise(len(positions) * k // count for k in range(count + 1)):
+        frames, part = slice(start, stop), request
         if request.gradients is not None and request.gradients.ndim == 2:
             part = replace(request, gradients=request.gradients[frames])
         before = None if previous is None else select_frames(previous, frames)

@@ -33,7 +33,12 @@ class _Eigh(torch.autograd.Function):
 
 
 def adiabatic(
-    network: Network, states: States, levels: Tensor, positions: Tensor, wanted: set[str], coarse: bool = False
+    network: Network,
+    states: States,
+    levels: Tensor,
+    positions: Tensor,
+    wanted: set[str],
+    coarse: bool = False,
 ) -> dict[str, Tensor]:
     """Each member's properties in the packed shapes of `Targets`, after axes (M, F).
 
@@ -103,7 +108,9 @@ def phaseless_errors(
     return {name: (predicted[name] - labels[name]) * targets.known[name] for name in labels}
 
 
-def member_losses(network: Network, targets: Targets, weights: dict[str, float], coarse: bool = False) -> Tensor:
+def member_losses(
+    network: Network, targets: Targets, weights: dict[str, float], coarse: bool = False
+) -> Tensor:
     """Per member, (M,), the weighted mean length of the error of each number or vector.
 
     A length rather than a square keeps a few wild frames from steering the fit.
@@ -113,10 +120,14 @@ def member_losses(network: Network, targets: Targets, weights: dict[str, float],
         has_nacs = targets.known["scaled_nacs"].any(1)[:, 0]
         if not has_nacs.all():
             parts = [targets.batch(has_nacs), targets.batch(~has_nacs)]
-            first, second = (member_losses(network, part, weights, coarse) * len(part) for part in parts)
+            first, second = (
+                member_losses(network, part, weights, coarse) * len(part) for part in parts
+            )
             return (first + second) / len(targets)
     wanted = set(targets.labels)
-    predicted = adiabatic(network, targets.states, targets.levels, targets.positions, wanted, coarse)
+    predicted = adiabatic(
+        network, targets.states, targets.levels, targets.positions, wanted, coarse
+    )
     losses = []
     for name, errors in phaseless_errors(predicted, targets, weights).items():
         squares = (errors * weights[name]).square()
