@@ -16,8 +16,7 @@ from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.data.merging import merge
 from ase_excited.data.phases import correct_phases
-from ase_excited.data.reading import DataWarning
-from ase_excited.data.report import describe, listed
+from ase_excited.data.report import DataWarning, describe, listed
 from ase_excited.data.splits import with_joint_splits
 from ase_excited.data.storing import append_datasets
 from ase_excited.io.dataset_file import is_dataset_file, read_dataset_file, write_dataset_file

@@ -14,7 +14,7 @@ from ase_excited.data import screening
 from ase_excited.data.close_pairs import close_pairs
 from ase_excited.data.conventions import Conventions, convert_geometry_and_energy, convert_gradients
 from ase_excited.data.couplings import convert_dipoles, convert_nacs, convert_socs
-from ase_excited.io.raw import keep_frames
+from ase_excited.io.raw import Raw, keep_frames
 
 
 class NoFrameLeftError(InputError):
@@ -40,6 +40,9 @@ def checked_dataset(conventions: Conventions, files: Sequence[Path]) -> Dataset:
     if options.roll_geometries:
         for name in arrays.keys() & {"positions", "cell"}:
             arrays[name] = np.roll(arrays[name], options.roll_geometries, axis=0)
+        origins = np.arange(len(raw)) - options.roll_geometries
+        beyond = np.flatnonzero((origins < 0) | (origins >= len(raw))).tolist()
+        leave_out(dict.fromkeys(beyond, "its geometry lies beyond the end of the file"))
     convert_geometry_and_energy(conventions)
     if options.check:
         geometries = screening.impossible_geometries(raw.numbers, arrays["positions"], raw.periods)
@@ -64,6 +67,7 @@ def checked_dataset(conventions: Conventions, files: Sequence[Path]) -> Dataset:
         "doubts": raw.doubts,
         "losses": raw.losses,
         "set_aside": set_aside,
+        "misaligned": [str(raw.path)] * raw.misaligned,
     }
     labels = Properties(raw.states, arrays["energies"])
     bare = Dataset(raw.numbers, arrays["positions"], labels, raw.charge, provenance=provenance)
@@ -71,17 +75,31 @@ def checked_dataset(conventions: Conventions, files: Sequence[Path]) -> Dataset:
     return bare.with_arrays(arrays)
 
 
+def _misalignment(raw: Raw) -> int:
+    if "gradients" not in raw.arrays or raw.pbc.any():
+        return 0
+    if shift := screening.row_shift(raw.arrays["positions"], raw.arrays["gradients"]):
+        raw.misaligned = True
+        raw.doubts.append(
+            f"The labels of {raw.path} are in the wrong rows: their torque vanishes only at the "
+            f"geometry of the frame {'before' if shift > 0 else 'after'}. Training and evaluation "
+            f"mend that; to store the data mended, give --roll-geometries {shift}."
+        )
+    return shift
+
+
 def _convert_labels(conventions: Conventions) -> None:
     raw, arrays = conventions.raw, conventions.raw.arrays
-    pairs = close_pairs(raw.numbers, arrays["positions"], raw.periods, len(raw.states))
-    # Infinite labels are set aside afterwards, and until then count as no evidence.
-    with np.errstate(invalid="ignore", over="ignore"):
-        if "gradients" in arrays:
-            convert_gradients(conventions, pairs)
-        if "nacs" in arrays:
-            convert_nacs(conventions, pairs)
-        if "dipoles" in arrays:
-            convert_dipoles(conventions, pairs)
-        if arrays.keys() & {"socs", "soc_norms"}:
-            convert_socs(conventions)
+    positions = arrays["positions"]
+    if conventions.options.check and (shift := _misalignment(raw)):
+        positions = np.roll(positions, shift, axis=0)
+    pairs = close_pairs(raw.numbers, positions, raw.periods, len(raw.states))
+    if "gradients" in arrays:
+        convert_gradients(conventions, pairs)
+    if "nacs" in arrays:
+        convert_nacs(conventions, pairs)
+    if "dipoles" in arrays:
+        convert_dipoles(conventions, pairs)
+    if arrays.keys() & {"socs", "soc_norms"}:
+        convert_socs(conventions)
     screening.sort_states(raw)

@@ -72,6 +72,12 @@ class Conventions:
                     "--no-checks."
                 )
             reason, value = f"shown by {how}", measured
+        if given is not None and not _same(name, value, given):
+            # A flag serves all sources of a command, and may be meant for another.
+            self.raw.notes.append(
+                f"{flag(name)} {given} was not applied to {self.raw.path}: its {_words(name)} is "
+                f"{value} ({reason})."
+            )
         self.chosen[name], self.reasons[name] = value, f"{value} ({reason})"
         return value
 
@@ -140,7 +146,7 @@ def convert_gradients(conventions: Conventions, pairs: ClosePairs) -> None:
             raise InputError(
                 f"{raw.path}: the gradients are the slope of the energies only when multiplied by "
                 f"{factor:.4g}, which fits no common unit. Check --length-unit and --energy-unit, "
-                "or give --gradient-unit."
+                "give --gradient-unit, or go without with --ignore gradients."
             )
     # Forces that accompany positions in Å and energies in eV or per mole are in the same units.
     ordinary = conventions.factor("length_unit") == 1 and conventions.factor("energy_unit") <= 1

@@ -98,7 +98,8 @@ def _consensus(values: Array, tolerance: float) -> float | None:
 
 
 def _verdict(plus: int, minus: int) -> int | None:
-    if max(plus, minus) >= max(_MIN_VOTES, 4 * min(plus, minus)):
+    """The side with a large majority that chance would hardly give: 6 to 0 is the least."""
+    if max(plus, minus) > 2.5 * min(plus, minus) and (plus - minus) ** 2 >= 6 * (plus + minus):
         return 1 if plus > minus else -1
     return None
 
@@ -167,7 +168,7 @@ def nac_sign(states: States, steps: CouplingSteps) -> int | None:
     traded = (traded + traded.swapaxes(1, 2))[:, i, j]
     cosines = _cosines(traded, (steps.after - steps.before)[:, i, j])
     clear = (steps.steady | ~steps.known)[:, i, j].all(1, keepdims=True) & steps.known[:, i, j]
-    return _verdict((clear & (cosines > 0.7)).sum(), (clear & (cosines < -0.7)).sum())
+    return _verdict(int((clear & (cosines > 0.7)).sum()), int((clear & (cosines < -0.7)).sum()))
 
 
 def overlap_factor(
@@ -200,7 +201,8 @@ def dipole_sign(states: States, pairs: ClosePairs, dipoles: Array) -> int | None
         negation = 2 * np.eye(before.shape[1])[..., None] - 1
         own = _unexplained(before, after)
         negated = _unexplained(before * negation, after * negation)
-        plus, minus = plus + (own < 0.6 * negated).sum(), minus + (negated < 0.6 * own).sum()
+        plus += int((own < 0.6 * negated).sum())
+        minus += int((negated < 0.6 * own).sum())
     return _verdict(plus, minus)
 
 

@@ -9,11 +9,14 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.signs import best_signs, with_signs
 from ase_excited.core.spin import vectors_from_socs
-from ase_excited.data.close_pairs import lay_over
+from ase_excited.data.close_pairs import close_pairs, lay_over
+from ase_excited.data.images import of_frames
 from ase_excited.data.neighbours import descriptors, nearest
 
 MIN_OVERLAP = 0.5
 NEAR_TIE = 0.3  # of full agreement, by which a state's sign must beat its opposite
+_CLEAR_COSINE = 0.9
+_UNRELATED = "unrelated_signs"
 _NEIGHBOURS = 5
 _BATCH = 2000
 
@@ -23,12 +26,50 @@ def correct_phases(dataset: Dataset) -> tuple[Dataset, Array]:
 
     Signs are carried along overlaps as far as those are clear. These stretches, and frames
     without overlaps, are then joined to a growing cluster, the best supported first. No choice is
-    smooth all the way round a conical intersection.
+    smooth all the way round a conical intersection. Each of the `sign_sets` is corrected by itself.
     """
-    signs, stretch = _follow_overlaps(dataset)
-    dataset = _signed(dataset, signs)
-    signs, doubtful = _grow_cluster(dataset, stretch)
-    return _signed(dataset, signs[stretch]), np.flatnonzero(doubtful[stretch])
+    sets = sign_sets(dataset)
+    arrays, doubtful = dataset.arrays(), np.zeros(len(dataset), bool)
+    for names in sets:
+        own = {
+            name: arrays[name] for name in arrays.keys() & {"positions", "cell", "energies", *names}
+        }
+        signs, stretch = _follow_overlaps(dataset.with_arrays(own))
+        part = _signed(dataset.with_arrays(own), signs)
+        signs, ties = _grow_cluster(part, stretch)
+        arrays |= _signed(part, signs[stretch]).arrays()
+        doubtful |= ties[stretch]
+    # Once both are smooth they look related, although one sign per state is still arbitrary.
+    provenance = dataset.provenance | ({_UNRELATED: [True]} if sets[1:] else {})
+    return replace(dataset.with_arrays(arrays), provenance=provenance), np.flatnonzero(doubtful)
+
+
+def sign_sets(dataset: Dataset) -> list[list[str]]:
+    """The labels that share their state signs: all, unless the NACs have their own.
+
+    NAC · transition dipole does not depend on shared signs, so it then agrees between close
+    frames. With unrelated signs it flips at random.
+    """
+    apart = [["nacs", "scaled_nacs"], ["dipoles", "socs", "overlaps"]]
+    nacs, dipoles = dataset.labels.scaled_nacs, dataset.labels.dipoles
+    if nacs is None or dipoles is None:
+        return [apart[0] + apart[1]]
+    if dataset.provenance.get(_UNRELATED):
+        return apart
+    i, j = dataset.states.pairs
+    frames = np.flatnonzero(np.isfinite(nacs[:, i, j, 0, 0] + dipoles[:, i, j, 0]).any(1))
+    if len(frames) < 10:
+        return [apart[0] + apart[1]]
+    positions, periods = dataset.positions[frames], of_frames(dataset.periods, frames)
+    pairs = close_pairs(dataset.numbers, positions, periods, len(dataset.states))
+    before, after = (
+        np.vecdot(nacs[end[:, None], i, j], dipoles[end[:, None], i, j, None])
+        for end in (frames[pairs.first], frames[pairs.second])
+    )
+    agreement = np.vecdot(before, after)
+    clear = _CLEAR_COSINE * np.sqrt(np.vecdot(before, before) * np.vecdot(after, after))
+    flips, stays = (agreement < -clear).sum(), (agreement > clear).sum()
+    return apart if flips > max(2, 0.1 * stays) else [apart[0] + apart[1]]
 
 
 def _signed(dataset: Dataset, signs: Array) -> Dataset:

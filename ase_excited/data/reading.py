@@ -16,16 +16,12 @@ from ase_excited.core.states import States
 from ase_excited.data.checking import NoFrameLeftError, checked_dataset
 from ase_excited.data.conventions import Conventions, common_units
 from ase_excited.data.merging import by_system, concatenate, merge, name_of, system_of
-from ase_excited.data.report import listed, what_was_left_out
+from ase_excited.data.report import DataWarning, listed, what_was_left_out
 from ase_excited.data.sources import batches, find_files, one_per_family, read_file
 from ase_excited.io.dataset_file import is_dataset_file, read_dataset_file
 from ase_excited.io.raw import Raw, ReadOptions
 
 Source = str | PathLike[str] | Dataset
-
-
-class DataWarning(UserWarning):
-    """Frames or files were left out of a data set, or its labels look wrong as a whole."""
 
 
 def read_dataset(
@@ -83,12 +79,10 @@ def _read_source(source: Path, options: ReadOptions) -> list[Dataset]:
     own = [path for path in files if is_dataset_file(path)]
     failures: list[str] = []
     raws = _readable([path for path in files if path not in own], options, failures)
-    systems = by_system(
-        _as_asked(dataset, options)
-        for dataset in chain(
-            *map(read_dataset_file, own), _checked(source, raws, options, failures)
-        )
-    )
+    # Absurd numbers overflow on the way, and their frames are then set aside.
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = chain(*map(read_dataset_file, own), _checked(source, raws, options, failures))
+        systems = by_system(_as_asked(dataset, options) for dataset in found)
     if not systems:
         more = f" Nor can {len(failures) - 1} more be read." if failures[1:] else ""
         raise InputError(failures[0] + more)

@@ -9,9 +9,14 @@ from ase.symbols import Symbols
 
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.data.merging import system_of
+from ase_excited.data.phases import sign_sets
 from ase_excited.io.raw import LABELS
 
 _MAX_LISTED = 5
+
+
+class DataWarning(UserWarning):
+    """Frames or files were left out of a data set, or its labels look wrong as a whole."""
 
 
 def describe(data: Dataset | Sequence[Dataset]) -> str:
@@ -32,6 +37,8 @@ def describe(data: Dataset | Sequence[Dataset]) -> str:
     if len(sources) > _MAX_LISTED:
         rows.append(("source", f"and {len(sources) - _MAX_LISTED} more"))
     notes = [*listed(datasets, "notes"), *(note for one in datasets for note in _charge_note(one))]
+    if len(sign_sets(max(datasets, key=len))) > 1:
+        notes.append("The NACs do not share the state signs of the dipoles; each keep their own.")
     rows += [("note", note) for note in list(dict.fromkeys(notes))[:20]]
     rows += [("WARNING", doubt) for doubt in dict.fromkeys(listed(datasets, "doubts"))]
     rows += [("left out", line) for line in what_was_left_out(datasets, 20)]

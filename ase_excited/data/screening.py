@@ -46,8 +46,8 @@ def mark_uncomputed(raw: Raw) -> None:
             del arrays[name]
         elif name != "overlaps" and missing.any():
             raw.notes.append(
-                f"{missing.sum() / len(values) / wanted.sum():.1%} of the {name} were not computed "
-                "(absent, zeros, or copies of the step before) and are NaN."
+                f"{100 * missing.sum() / len(values) / wanted.sum():.3g}% of the {name} were not "
+                "computed (absent, zeros, or copies of the step before) and are NaN."
             )
 
 
@@ -69,8 +69,7 @@ def impossible_geometries(
     causes = dict.fromkeys(np.flatnonzero(~finite).tolist(), "a position is not finite")
     if len(numbers) < 2:
         return causes
-    with np.errstate(invalid="ignore", over="ignore"):
-        ratios = bond_ratios(numbers, positions, periods)
+    ratios = bond_ratios(numbers, positions, periods)
     least, typical = ratios.min(1), np.median(ratios, axis=1)
     for frame in np.flatnonzero(finite & (least < SHORTEST_BOND)).tolist():
         causes[frame] = (
@@ -85,7 +84,9 @@ def impossible_geometries(
 
 def impossible_energies(energies: Array) -> dict[int, str]:
     usable = ~np.isinf(energies).any(1) & ~np.isnan(energies).all(1)
-    causes = dict.fromkeys(np.flatnonzero(~usable).tolist(), "its energies are not finite")
+    causes = dict.fromkeys(
+        np.flatnonzero(~usable).tolist(), "its energies are missing or not finite"
+    )
     for state, values in enumerate(energies.T):
         known = usable & np.isfinite(values)
         if known.sum() >= 3:
@@ -129,17 +130,15 @@ def impossible_labels(raw: Raw) -> dict[int, str]:
         ).tolist():
             causes[frame] = f"its {name} reach {largest[frame]:.3g}, far beyond those of the others"
     if "gradients" in arrays and len(raw.numbers) > 1:
-        with np.errstate(invalid="ignore"):
-            shares = np.fmax.reduce(imbalance(arrays["positions"], arrays["gradients"]), 2)
+        shares = np.fmax.reduce(imbalance(arrays["positions"], arrays["gradients"]), 2)
         # A periodic cell does not turn freely, so its atoms can have a net torque.
-        kinds = ("force",) if raw.pbc.any() else ("force", "torque")
+        kinds = ("force",) if raw.pbc.any() or raw.misaligned else ("force", "torque")
         for kind, share in zip(kinds, shares, strict=False):
             typical = np.median(share[np.isfinite(share)]) if np.isfinite(share).any() else 0
             if typical > UNBALANCED:
                 raw.doubts.append(
                     f"Most frames of {raw.path} have a net {kind} ({typical:.0%} of the sum over "
-                    f"the atoms), which no free molecule has. "
-                    + _likely_cause(arrays, kind, typical)
+                    "the atoms), which no free molecule has. Were atoms fixed, or was a field on?"
                 )
                 break
             for frame in np.flatnonzero(share > max(UNBALANCED, 20 * typical)).tolist():
@@ -149,17 +148,22 @@ def impossible_labels(raw: Raw) -> dict[int, str]:
     return causes
 
 
-def _likely_cause(arrays: dict[str, Array], kind: str, typical: float) -> str:
-    """Gradients have no torque only at the geometry that they were computed for."""
-    for shift in (1, -1) if kind == "torque" else ():
-        positions = np.roll(arrays["positions"], shift, axis=0)
-        shares = imbalance(sample(positions), sample(arrays["gradients"])).max(0)
-        if np.median(shares[np.isfinite(shares)]) < typical / 20:
-            return (
-                f"It vanishes at the geometry of the frame {'before' if shift > 0 else 'after'}: "
-                f"the labels are in the wrong rows. Mend that with --roll-geometries {shift}."
-            )
-    return "Were atoms fixed, or was a field on?"
+def row_shift(positions: Array, gradients: Array) -> int:
+    """By how many rows to roll `positions` to end the torque of `gradients`: 1, -1, or else 0.
+
+    Gradients, in any unit, have no torque only at the geometry that they were computed for.
+    """
+    frames = sample(np.arange(len(positions)), 200)
+    frames = frames[np.isfinite(gradients[frames]).all((2, 3)).any(1)]
+    if len(frames) < 10:
+        return 0
+
+    def torque(shift: int) -> float:
+        shares = imbalance(positions[(frames - shift) % len(positions)], gradients[frames])[1]
+        return float(np.nanmedian(shares))
+
+    limit = torque(0) / 20
+    return next((shift for shift in (1, -1) if limit > 1e-7 and torque(shift) < limit), 0)
 
 
 def sort_states(raw: Raw) -> None:

@@ -77,7 +77,7 @@ def _parts(dataset: Dataset) -> Array:
 
 
 def _count(dataset: Dataset, part: int) -> int:
-    return np.count_nonzero(_parts(dataset) == part)
+    return int(np.count_nonzero(_parts(dataset) == part))
 
 
 def _distinct_training_frames(dataset: Dataset) -> int:

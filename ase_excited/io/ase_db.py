@@ -28,7 +28,7 @@ from ase_excited.io.raw import (
 )
 from ase_excited.io.text import is_compressed, read_bytes
 
-_COUNTS = ("n_singlets", "n_doublets", "n_triplets")
+_COUNTS = ("n_singlets", "n_doublets", "n_triplets", "n_quartets")
 _UNIT_OF = {
     "energy": "energy_unit",
     "forces": "gradient_unit",
@@ -94,7 +94,8 @@ def _record(path: Path, row: int, numbers: bytes, positions: bytes, *rest: Any) 
             flat = np.frombuffer(b64decode(values[key]), values.pop(f"_dtype_{key}"))
             values[key] = flat.reshape(values.pop(f"_shape_{key}"))
         for key in ("forces", "gradients"):
-            if not np.any(values.pop(f"has_{key}", True)):
+            # SchNarc's scripts fill one of the two, and leave zeros in the other.
+            if not (np.any(values.pop(f"has_{key}", True)) and np.any(values.get(key))):
                 values.pop(key, None)
         if energy is not None and not any("energ" in key.lower() for key in values):
             values |= {"calculator": True, "energy": energy}
@@ -118,7 +119,7 @@ def write_spainn_db(path: str | Path, datasets: Sequence[Dataset]) -> list[str]:
     states = datasets[0].states
     if len(states.counts) > len(_COUNTS) or any(one.states != states for one in datasets):
         raise InputError(
-            "SPaiNN's database holds one set of singlets, doublets and triplets. Choose them with "
+            "SPaiNN's database holds one set of singlets to quartets. Choose them with "
             "--states, or export to xyz."
         )
     tables = [_spainn_columns(dataset) for dataset in datasets]
@@ -127,7 +128,7 @@ def write_spainn_db(path: str | Path, datasets: Sequence[Dataset]) -> list[str]:
     if "energy" not in whole:
         raise InputError("SPaiNN's database needs every energy of every frame. Export to xyz.")
     units = {"energy": "Hartree", "forces": "Hartree/Bohr"}
-    metadata = dict(zip(_COUNTS, (*states.counts, 0, 0), strict=False)) | {
+    metadata = dict(zip(_COUNTS, (*states.counts, 0, 0, 0), strict=False)) | {
         "states": " ".join(label[0] for label in states.labels),
         "ReferenceMethod": "ase_excited",
         "phasecorrected": False,

@@ -52,7 +52,8 @@ def is_dataset_file(path: Path) -> bool:
 
 
 def write_dataset_file(path: str | Path, datasets: Sequence[Dataset]) -> None:
-    molecules, members = [], {}
+    molecules = []
+    members: dict[str, Array] = {}
     for index, dataset in enumerate(datasets):
         arrays = dataset.arrays()
         arrays.pop("scaled_nacs", None)  # follows from the NACs and the energies
@@ -77,6 +78,8 @@ def read_dataset_file(path: Path) -> list[Dataset]:
     try:
         header = json.loads(stored[_HEADER].tobytes())
         if (version := header["version"]) <= VERSION:
+            if not header["molecules"]:
+                raise ValueError("it holds no molecule")
             return [
                 _dataset(molecule, {name: stored[f"{index}/{name}"] for name in molecule["units"]})
                 for index, molecule in enumerate(header["molecules"])

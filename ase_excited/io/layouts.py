@@ -18,7 +18,7 @@ def infer_states(path: Path, energies: Array, options: ReadOptions) -> States:
     energies = energies.real.reshape(len(energies), -1)
     if options.states is not None and sum(options.states) >= energies.shape[1]:
         return States(options.states)
-    falls = (np.diff(energies) < 0).sum(0)
+    falls = ((steps := np.diff(energies)) < 0).sum(0, where=np.isfinite(steps))
     if falls.max(initial=0) > max(1, len(energies) / 4) or (falls == len(energies)).any():
         raise InputError(
             f"{path}: state {falls.argmax() + 1} lies below state {falls.argmax()} in "

@@ -13,7 +13,7 @@ from ase_excited.core.dataset import SPLITS
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
 from ase_excited.io.layouts import arrange, infer_states
-from ase_excited.io.raw import MAX_ATOMS, NoLabelsError, Raw, ReadOptions
+from ase_excited.io.raw import NoLabelsError, Raw, ReadOptions
 
 # In any letter case, and with or without MACE's prefix REF_.
 NAMES = {
@@ -100,7 +100,7 @@ def records_as_raws(
     keys = find_keys(path, samples, options)
     raws = []
     for (_, charge, pbc), same in systems.items():
-        columns = {key: _column(path, role, key, same) for role, key in keys.items()}
+        columns = {key: stack_column(path, role, key, same) for role, key in keys.items()}
         positions = np.array([record.positions for record in same], float)
         given = {key: column for key, column in columns.items() if column is not None}
         raw = columns_as_raw(path, kind, same[0].numbers, positions, given, options, states)
@@ -114,7 +114,8 @@ def records_as_raws(
     return raws
 
 
-def _column(path: Path, role: str, key: str, records: list[Record]) -> Array | None:
+def stack_column(path: Path, role: str, key: str, records: list[Record]) -> Array | None:
+    """The values under `key`, NaN for the frames that lack it; None if all do."""
     present = [index for index, record in enumerate(records) if key in record.values]
     rows: list[Array] = []
     for index in present:
@@ -151,8 +152,6 @@ def columns_as_raw(
     states: States | None,
 ) -> Raw:
     """`columns` have a leading frame axis. `states` are those that the file states, if any."""
-    if len(numbers) > MAX_ATOMS:
-        raise InputError(f"{path} has {len(numbers)} atoms, and the limit is {MAX_ATOMS}.")
     keys = find_keys(path, columns, options)
     given = {role: (key, columns[key]) for role, key in keys.items()}
     for role, (key, column) in given.items():
@@ -218,10 +217,12 @@ def refuse_stray_labels(raw: Raw, unused: Mapping[str, Any], options: ReadOption
 def stated_charge(path: Path | str, values: list[Any]) -> int | None:
     """The one whole charge among `values`, which are None where a frame states none."""
     charges = {str(np.squeeze(value)) for value in values if value is not None}
+    if not charges:
+        return None
     try:
-        (charge,) = {float(text) for text in charges} or {None}
-        if charge is None or charge.is_integer():
-            return None if charge is None else int(charge)
+        (charge,) = {float(text) for text in charges}
+        if charge.is_integer():
+            return int(charge)
     except ValueError:
         pass
     raise InputError(

@@ -14,13 +14,14 @@ from ase_excited.io.raw import ATOMIC_UNITS, ATOMIC_VELOCITY, Raw, ReadOptions, 
 from ase_excited.io.sharc_folder import drop_redone_steps
 from ase_excited.io.text import read_text, sibling, to_float
 
-_STEP = re.compile(r"^STEP +(\d+) +Molecular dynamics on state +(\d+) +TIME = *(\S+) fs", re.M)
+_STEP = re.compile(r"^STEP +(\S+) +Molecular dynamics on state +(\S+) +TIME = *(\S+) fs", re.M)
 _TABLES = {
     name: re.compile(rf"{name}: *\n((?: *\S.*\n)+)")
     for name in ("geometry", "velocity", "acceleration")
 }
 _ENERGIES = re.compile(r"^%(.*)\n", re.M)
-_FINISH = re.compile(r"FINISHING STEP +(\d+)")
+_COUPLING = "Nonadiabatic coupling"
+_FINISH = re.compile(r"FINISHING STEP +(\d{1,12})")
 
 
 def read_newtonx(path: Path, options: ReadOptions) -> list[Raw]:
@@ -39,10 +40,11 @@ def read_newtonx(path: Path, options: ReadOptions) -> list[Raw]:
         texts = _step_texts(log, arrays["frame"])
         logged = _vectors(log, texts, "Gradient", len(numbers))
         gradients = np.where(np.isnan(logged), gradients, logged)
-        if len(states.blocks) == 1 and size > 1:
+        coupled = any(f"{_COUPLING} vectors" in text for _, text in texts)
+        if coupled and len(states.blocks) == 1 and size > 1:
             # The pairs run (2,1), (3,1), (3,2), (4,1), ...
             later, earlier = np.tril_indices(size, -1)
-            nacs = _vectors(log, texts, "Nonadiabatic coupling", len(later) * len(numbers))
+            nacs = _vectors(log, texts, _COUPLING, len(later) * len(numbers))
             nacs = nacs.reshape(len(steps), len(later), -1, 3)
             arrays["nacs"] = pair_matrix(nacs, (earlier, later), states, -1)
     arrays["gradients"] = np.full((len(steps), size, len(numbers), 3), np.nan)
@@ -70,7 +72,9 @@ def _steps(path: Path) -> tuple[list[dict[str, Any]], list[str]]:
 
 
 def _step(number: int, active: int, time: float, text: str) -> dict[str, Any]:
-    tables = {}
+    if not 0 <= number < 10**12:
+        raise ValueError("that is no step number")
+    tables: dict[str, Array] = {}
     for name, pattern in _TABLES.items():
         if not (match := pattern.search(text)):
             if name == "geometry":

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 from ase.symbols import symbols2numbers
@@ -30,7 +31,10 @@ _NUMBERS = ("numbers", "z", "atomic_numbers", "nuclear_charges", "elements", "sy
 _CELLS = ("cell", "cells", "lattice")
 _ROLES = (*_POSITIONS, *_NUMBERS, *_CELLS, *(name for names in NAMES.values() for name in names))
 _ENDING = re.compile(f"(.*?)(?<![a-z])({'|'.join(_ROLES)})", re.IGNORECASE)
-_FAULTS = (ValueError, EOFError, MemoryError, OverflowError, zipfile.BadZipFile, zlib.error)
+_FAULTS = (
+    *(ValueError, EOFError, MemoryError, OverflowError, SyntaxError, TokenError),
+    *(zipfile.BadZipFile, zlib.error, RuntimeError, OSError),
+)
 # With these keys an archive is in the documented layout in atomic units.
 _ATOMIC_LAYOUT = {"Z", "R", "energy", "states"}
 

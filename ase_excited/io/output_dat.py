@@ -33,21 +33,25 @@ _WHOLE_ENDING = re.compile(rb"(\s|E[-+]\d{3})\Z")
 
 @dataclass(frozen=True)
 class Header:
-    """`time_step` is in fs, `zero` in hartree; `written` holds the optional block numbers."""
+    """`time_step` is in fs, `zero` in hartree; `written` names the optional blocks."""
 
     numbers: Array
     states: States
     time_step: float
     zero: float
-    written: set[int]
+    written: set[str]
 
     @cached_property
-    def blocks(self) -> dict[int, tuple[int, ...]]:
-        """The shape of each block that we read; a leading axis runs over its repeats."""
+    def blocks(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each block that we read; a leading axis runs over its repeats.
+
+        Blocks go by the first word of their title, as their numbers differ between versions.
+        """
         n, atoms = self.states.n_sublevels, len(self.numbers)
-        shapes = {1: (1, n, n, 2), 3: (3, n, n, 2), 8: (1, 2), 11: (1, atoms, 3), 12: (1, atoms, 3)}
-        optional = {4: (1, n, n, 2), 15: (n, atoms, 3), 16: (n * n, atoms, 3)}
-        return shapes | {number: optional[number] for number in self.written}
+        shapes = {"Hamiltonian": (1, n, n, 2), "Dipole": (3, n, n, 2), "states": (1, 2)}
+        vectors = {"Geometry": (1, atoms, 3), "Velocities": (1, atoms, 3)}
+        optional = {"Overlap": (1, n, n, 2), "Gradients": (n, atoms, 3), "NACdr": (n * n, atoms, 3)}
+        return shapes | vectors | {name: optional[name] for name in sorted(self.written)}
 
 
 def read_output_dat(path: Path, options: ReadOptions) -> list[Raw]:
@@ -119,9 +123,9 @@ def parse_header(path: Path, head: bytes) -> Header:
             raise ValueError(f"it claims {n_atoms} atoms, and the limit is {MAX_ATOMS}")
         states = States([int(word) for word in settings["nstates_m"]])
         numbers = np.array([round(to_float(word)) for word in arrays.partition("!")[0].split()])
-        if len(numbers) != n_atoms or not ((numbers > 0) & (numbers < 119)).all():
+        if len(numbers) != n_atoms:
             raise ValueError(f"it claims {n_atoms} atoms, but does not list their atomic numbers")
-        switches = {4: "write_overlap", 15: "write_grad", 16: "write_nacdr"}
+        switches = {"Overlap": "write_overlap", "Gradients": "write_grad", "NACdr": "write_nacdr"}
         written = {block for block, name in switches.items() if settings.get(name) == ["1"]}
         time_step = to_float(settings["dtstep"][0]) * ATOMIC_TIME_FS
         return Header(numbers, states, time_step, to_float(settings["ezero"][0]), written)
@@ -144,20 +148,23 @@ class _Layout:
         self._size = n_clock = len(clock.split())
         if not n_clock:
             raise ValueError("it has no step number")
-        marks, found = [], {}  # type: list[int], dict[bytes, list[range]]
+        marks: list[int] = []
+        found: dict[bytes, list[range]] = {}
         for block in blocks:
             title, _, body = block.partition(b"\n")
             marks.append(self._size)
             start = self._size + len((b"!" + title).split())
             self._size = start + len(body.split())
-            found.setdefault(b"".join(title.split()[:1]), []).append(range(start, self._size))
+            found.setdefault(b"".join(title.split()[1:2]), []).append(range(start, self._size))
         places = {}
-        for number, shape in header.blocks.items():
-            spans = found.get(b"%d" % number, [])
+        for name, shape in header.blocks.items():
+            spans = found.get(name.encode(), [])
             if len(spans) != shape[0] or any(len(s) != np.prod(shape[1:]) for s in spans):
-                raise ValueError(f"its block {number} is missing, cut short or of the wrong size")
-            places[number] = np.array(spans).reshape(shape)
-        self._wanted = _wanted(header.states, places) | {"clock": np.arange(min(n_clock, 2))}
+                raise ValueError(f"its {name} block is missing, cut short or of the wrong size")
+            places[name] = np.array(spans).reshape(shape)
+        # With an adaptive step, the time in fs follows the step's number, or has its own block.
+        times = [span.start for span in found.get(b"Trajectory", []) if span] or [1][: n_clock - 1]
+        self._wanted = _wanted(header.states, places) | {"clock": np.array([0, *times[:1]])}
         self._pick = itemgetter(*(int(i) for part in self._wanted.values() for i in part.flat))
         self._marks = itemgetter(*marks)
         self._expected = self._marks(piece.split())
@@ -183,7 +190,6 @@ class _Layout:
         }
         clock = arrays.pop("clock")
         arrays["frame"] = clock[:, 0].astype(int)
-        # With an adaptive step, the time in fs follows the number of the step.
         arrays["time"] = clock[:, -1] * (1 if clock.shape[1] > 1 else self._header.time_step)
         arrays["velocities"] *= ATOMIC_VELOCITY
         arrays["active"] = active_states(states, arrays["active"])
@@ -202,23 +208,23 @@ def active_states(states: States, sublevels: Array) -> Array:
     return np.append(states.sublevel_states, -1)[np.where(known, sublevels - 1, -1).astype(int)]
 
 
-def _wanted(states: States, places: dict[int, Array]) -> dict[str, Array]:
+def _wanted(states: States, places: dict[str, Array]) -> dict[str, Array]:
     """The places of each quantity, from those of the blocks."""
     first, n = first_sublevels(states), states.n_sublevels
     rows, columns = np.ix_(first, first)
     wanted = {
-        "energies": places[1][0, first, first, 0],
-        "dipoles": places[3][:, rows, columns, 0].transpose(1, 2, 0),
-        "active": places[8][0, 1],
-        "positions": places[11][0],
-        "velocities": places[12][0],
+        "energies": places["Hamiltonian"][0, first, first, 0],
+        "dipoles": places["Dipole"][:, rows, columns, 0].transpose(1, 2, 0),
+        "active": places["states"][0, 1],
+        "positions": places["Geometry"][0],
+        "velocities": places["Velocities"][0],
     }
     if n > len(states):
-        wanted["socs"] = places[1][0]
-    if 4 in places:
-        wanted["overlaps"] = places[4][0, rows, columns, 0]
-    if 15 in places:
-        wanted["gradients"] = places[15]
-    if 16 in places and len(states.pairs[0]):
-        wanted["nacs"] = places[16][first[states.pairs[0]] * n + first[states.pairs[1]]]
+        wanted["socs"] = places["Hamiltonian"][0]
+    if "Overlap" in places:
+        wanted["overlaps"] = places["Overlap"][0, rows, columns, 0]
+    if "Gradients" in places:
+        wanted["gradients"] = places["Gradients"]
+    if "NACdr" in places and len(states.pairs[0]):
+        wanted["nacs"] = places["NACdr"][first[states.pairs[0]] * n + first[states.pairs[1]]]
     return wanted

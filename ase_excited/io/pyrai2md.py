@@ -9,7 +9,7 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
-from ase_excited.io.named_labels import Record, records_as_raws
+from ase_excited.io.named_labels import Record, records_as_raws, stack_column
 from ase_excited.io.raw import Raw, ReadOptions, pair_matrix
 from ase_excited.io.text import read_text, to_float
 from ase_excited.io.xyz import atomic_number
@@ -36,11 +36,14 @@ def read_pyrai2md(path: Path, options: ReadOptions) -> list[Raw]:
     for key in ("charge", "pbc"):
         if isinstance(stored.get(key), list) and any(np.any(entry) for entry in stored[key]):
             raise InputError(f"{path} has embedding charges or a cell; we read only molecules.")
-    norms = _soc_table(path, columns.pop("soc", []), options)
     records = [_record(path, frame, stored["xyz"][frame], columns) for frame in range(n_frames)]
+    norms = _soc_table(path, records, options)
+    for record in records:
+        record.values.pop("soc", None)
     states = None
-    if norms is not None and options.states is None:
-        states = _singlets_and_triplets(path, columns.get("energy", []), norms.shape[1])
+    energies = None if norms is None else stack_column(path, "energies", "energy", records)
+    if norms is not None and energies is not None and options.states is None:
+        states = _singlets_and_triplets(path, energies.reshape(n_frames, -1), norms.shape[1])
     raws = records_as_raws(path, "PyRAI2MD", records, options, states)
     for raw in raws:
         raw.usual |= _CONVENTIONS
@@ -76,21 +79,17 @@ def _record(path: Path, frame: int, atoms: Any, columns: dict[str, list[Any]]) -
     return Record(frame, numbers, positions, values)
 
 
-def _soc_table(path: Path, column: list[Any], options: ReadOptions) -> Array | None:
-    if {"socs", "soc_norms"} & set(options.ignore) or not any(column):
+def _soc_table(path: Path, records: list[Record], options: ReadOptions) -> Array | None:
+    if {"socs", "soc_norms"} & set(options.ignore):
         return None
-    try:
-        return np.array(column, float).reshape(len(column), -1)
-    except (ValueError, TypeError):
-        raise InputError(f"{path}: soc must hold equally many numbers in each frame.") from None
+    table = stack_column(path, "soc_norms", "soc", records)
+    return None if table is None else table.reshape(len(records), -1)
 
 
-def _singlets_and_triplets(path: Path, energies: list[Any], n_socs: int) -> States:
+def _singlets_and_triplets(path: Path, energies: Array, n_socs: int) -> States:
     """The one division of the states that has `n_socs` pairs and ascending energies."""
-    try:
-        falls = (np.diff(np.array(energies, float, ndmin=2)) < 0).mean(0) > 0.25
-    except (ValueError, TypeError):
-        raise InputError(f"{path}: energy must hold equally many numbers in each frame.") from None
+    known = energies[np.isfinite(energies).all(1)]
+    falls = (np.diff(known) < 0).sum(0) > len(known) / 4
     size = len(falls) + 1
     fitting = [
         singlets

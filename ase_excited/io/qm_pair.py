@@ -21,7 +21,7 @@ def read_qm_pair(path: Path, options: ReadOptions) -> list[Raw]:
     request.tasks.add("soc")  # whatever the answer holds
     labels = read_qm_out(answer_path, request).arrays()
     arrays = {name: labels[name][None] for name in labels.keys() - {"overlaps", "scaled_nacs"}}
-    if np.iscomplexobj(arrays.get("dipoles")) and "dipoles" not in options.ignore:
+    if np.iscomplexobj(arrays.get("dipoles", 0)) and "dipoles" not in options.ignore:
         raise InputError(
             f"{answer_path} has complex dipoles, which spin-free states cannot have. Leave them "
             "out with --ignore dipoles."

@@ -15,6 +15,7 @@ from ase_excited.core.states import States
 from ase_excited.io.units import unit_factor
 
 MAX_ATOMS = 2000
+MAX_ELEMENT = 118
 MAX_ARRAY_BYTES = 32 << 30
 ATOMIC_TIME_FS = AUT / fs
 ATOMIC_VELOCITY = Bohr / AUT
@@ -101,7 +102,7 @@ class Raw:
     stated   the conventions that the file or its format settles, by their names in `ReadOptions`
     usual    those that are only customary, and so yield to the user and to the data
     notes    what the user should know; `doubts`, what may make the whole of it unfit; and
-             `losses`, what could not be read
+             `losses`, what could not be read. `misaligned`: its labels are in the wrong rows.
     """
 
     path: Path
@@ -115,7 +116,16 @@ class Raw:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
+    misaligned: bool = False
     pbc: Array = field(default_factory=lambda: np.zeros(3, bool))
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.numbers) <= MAX_ATOMS:
+            raise InputError(
+                f"{self.path} has {len(self.numbers)} atoms; we read 1 to {MAX_ATOMS}."
+            )
+        if not ((self.numbers > 0) & (self.numbers <= MAX_ELEMENT)).all():
+            raise InputError(f"{self.path} has a dummy atom, or a number that is no element's.")
 
     @property
     def periods(self) -> Array | None:

@@ -88,7 +88,7 @@ def _values(group: Any, name: str) -> Array:
     values = np.asarray(variable[()])
     if values.dtype.names:  # complex numbers
         values = values[values.dtype.names[0]] + 1j * values[values.dtype.names[1]]
-    return values.transpose(np.argsort(ranks, kind="stable"))
+    return values.transpose(np.argsort(ranks, kind="stable").tolist())
 
 
 def _read_group(path: Path, group: Any, options: ReadOptions) -> Raw:
