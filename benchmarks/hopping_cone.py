@@ -13,10 +13,10 @@ from hopping_runs import analyzed, health
 from ase_excited.sampling.wigner import ground_state_modes, wigner
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from analytic import cone
+from analytic import cone, cone_molecule
 from hopping_models import beside_the_cone, trained_on_the_cone
 
-TRAJECTORIES, TIME_FS, TRAINING_STEPS = 2000, 60, 1500
+TRAJECTORIES, TIME_FS, TRAINING_STEPS = 2000, 60, 5000
 WAYS = {
     "overlaps": {},
     "overlaps, on members": {"members": True},
@@ -28,6 +28,8 @@ WAYS = {
 def main():
     with TemporaryDirectory() as folder:
         committee = trained_on_the_cone(Path(folder, "cone.aex"), steps=TRAINING_STEPS)
+    gaps = np.diff(committee.predict(cone_molecule()).stacked.energies).ravel()
+    print("the members' gaps at the intersection, in meV:", *(f"{1000 * gap:.1f}" for gap in gaps))
     starts = wigner(ground_state_modes(cone(), beside_the_cone()), TRAJECTORIES)
     for name, settings in WAYS.items():
         options = {"state": "S1", "time_fs": TIME_FS, **settings}

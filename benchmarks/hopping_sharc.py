@@ -22,7 +22,7 @@ def sharc_trajectory(folder, template, atoms, seed):
     """Per step, the spin-free state with the largest share in the active level; and the drift."""
     states = load(template).states
     lines = "coupling overlap", "notrack_phase"
-    run_sharc(prepare(folder, template, atoms, "S2", TIME_FS, *lines, seed=seed))
+    run_sharc(prepare(folder, template, atoms, TIME_FS, *lines, seed=seed))
     mixing = recorded(folder, "2 U matrix").view(complex).reshape(-1, *[states.n_sublevels] * 2)
     active = recorded(folder, "8 states")[:, 0].astype(int) - 1
     weights = np.abs(mixing[np.arange(len(active)), :, active]) ** 2

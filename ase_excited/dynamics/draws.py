@@ -12,7 +12,8 @@ class Draws:
 
     def __init__(self, seed: int) -> None:
         self._seed, self._block = seed, -1
-        self._index = self._table = np.empty(0)
+        self._index: Array = np.empty(0)
+        self._table: Array = np.empty(0)
 
     def at(self, step: int, index: Array) -> Array:
         """(F,), for the trajectories numbered `index`."""
