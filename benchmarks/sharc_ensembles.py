@@ -5,13 +5,16 @@ python benchmarks/sharc_ensembles.py DIR --so2 LVC.template  the template agains
 """
 
 import argparse
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms
 from sharc_runs import CH2NH2, SO2, prepare, recorded, run_sharc, starts
 
-from ase_excited import Dataset, load, train
+from ase_excited import Dataset, load
+from ase_excited.io.dataset_file import write_dataset_file
 
 POINTS = 1000
 WINDOW = 6.0  # eV; trajectories from S2 have about 4.7
@@ -26,7 +29,11 @@ def fit_to_template(template, output, steps):
     positions = np.concatenate([np.zeros((count, 1, 3)), oxygens], 1)
     labels = load(template).predict([Atoms("SO2", frame) for frame in positions]).mean
     kept = np.flatnonzero(labels.energies[:, 3] < WINDOW)[:POINTS]
-    train(Dataset(SO2.numbers, positions[kept], labels[kept], 0), output, steps=steps, workers=1)
+    data, config = output.with_suffix(".npz"), output.with_suffix(".yaml")
+    write_dataset_file(data, [Dataset(SO2.numbers, positions[kept], labels[kept], 0)])
+    config.write_text(f"steps: {steps}\nworkers: 1\nwidths: [64, 64, 64]\n")
+    command = ["train", data, "-o", output, "--config", config]
+    subprocess.run([sys.executable, "-m", "ase_excited", *command], check=True)
 
 
 def ensemble(folder, model, samples, time_fs, step_fs, *lines):

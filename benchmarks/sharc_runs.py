@@ -1,5 +1,6 @@
 """Trajectory folders for the SHARC benchmarks, which need $SHARC: the folder of sharc.x."""
 
+import itertools
 import os
 import re
 import subprocess
@@ -26,6 +27,13 @@ SO2 = Atoms("SO2", [[0, 0, 0], [0, -1.26, 0.72], [0, 1.26, 0.72]])
 def starts(model, atoms, count):
     """Wigner samples of the model's own ground state."""
     return wigner(ground_state_modes(load(model), atoms), count, seed=1)
+
+
+def vibrating(atoms):
+    """An endless smooth path of positions near `atoms`, which never repeats."""
+    rates = np.random.default_rng(0).uniform(0.05, 0.3, atoms.positions.shape)
+    for step in itertools.count(1):
+        yield atoms.positions + 0.03 * np.sin(step * rates)
 
 
 def prepare(folder, model, atoms, time_fs, *lines, step_fs=0.5, seed=1):

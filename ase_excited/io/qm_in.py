@@ -65,6 +65,8 @@ def charge_list(states: States, charge: int) -> list[int]:
 
 def read_atoms(rows: Rows) -> tuple[Array, list[list[float]]]:
     """An xyz frame: the atomic numbers, and per atom its position and any velocity, as written."""
+    if not rows:
+        raise InputError(f"{rows.path} is empty, but should start with the number of atoms.")
     n_atoms = rows.count()
     if not n_atoms:
         raise rows.error("there are no atoms")
