@@ -1,7 +1,9 @@
 """Fulvene's decay from S1 on the bundled committee, beside published CASSCF surface hopping.
 
-python benchmarks/hopping_fulvene.py
+python benchmarks/hopping_fulvene.py [WAY...]
 """
+
+import sys
 
 import numpy as np
 from hopping_runs import analyzed, health
@@ -10,10 +12,11 @@ from ase_excited import load
 from ase_excited.sampling.wigner import ground_state_modes
 
 TRAJECTORIES = 1000
-# S1 by time in fs, with the half width of its 95% interval (Martinka et al., arXiv:2505.23344).
-PUBLISHED = {20: (0.266, 0.061), 40: (0.101, 0.042)}
+# Trajectories in S1 by time in fs, at steps of 0.1 fs (Martinka et al., arXiv:2505.23344).
+PUBLISHED, PUBLISHED_TRAJECTORIES = {20: 53, 40: 20}, 199
 WAYS = {
     "defaults": {},
+    "nacs at 0.1 fs": {"hopping": "nacs", "timestep_fs": 0.1},
     "members": {"members": True},
     "frustrated reverse": {"frustrated": "reverse"},
     "rescaling velocity": {"rescaling": "velocity"},
@@ -24,17 +27,19 @@ WAYS = {
 def main():
     model = load("fulvene")
     modes = ground_state_modes(model, model.example())
-    for name, settings in WAYS.items():
+    for name in sys.argv[1:] or WAYS:
         options = {"state": "S1", "trajectories": TRAJECTORIES, "time_fs": max(PUBLISHED)}
-        analysis = analyzed(model, modes, **options, **settings)
+        analysis = analyzed(model, modes, **options, **WAYS[name])
         print(f"{name}: {health(analysis)}")
-        for time_fs, (published, half_width) in PUBLISHED.items():
-            row = analysis.time_fs.searchsorted(time_fs)
+        for time_fs, count in PUBLISHED.items():
+            row = np.abs(analysis.time_fs - time_fs).argmin()
+            published = count / PUBLISHED_TRAJECTORIES
+            their_error = np.sqrt(published * (1 - published) / PUBLISHED_TRAJECTORIES)
             share, error = analysis.populations[row, 1], analysis.standard_errors[row, 1]
-            distance = (share - published) / np.hypot(error, half_width / 1.96)
+            distance = (share - published) / np.hypot(error, their_error)
             print(
-                f"  {time_fs} fs: {share:.3f} ± {error:.3f}, published {published}; "
-                f"{distance:+.1f} standard errors of the difference"
+                f"  {time_fs} fs: {share:.3f} ± {error:.3f}, published {published:.3f}; "
+                f"{distance:+.2f} standard errors of the difference"
             )
 
 

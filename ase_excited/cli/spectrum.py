@@ -82,8 +82,9 @@ def _plot_uv(spectrum: Absorption, path: Path) -> None:
     bands = {"± sampling error": spectrum.sampling_error, "± committee": spectrum.model_error}
     with figure(path) as (axes,):
         axes.plot(energies, total, color="black", lw=1, label="total")
-        for label, values in spectrum.bright_states().items():
-            axes.plot(energies, values, "--", lw=1, label=label)
+        if len(bright := spectrum.bright_states()) > 1:
+            for label, values in bright.items():
+                axes.plot(energies, values, "--", lw=1, label=label)
         for (label, band), colour in zip(bands.items(), ("grey", "C3"), strict=True):
             if band is not None:
                 axes.fill_between(

@@ -217,4 +217,5 @@ def _doubts(index: Array, prediction: Prediction) -> dict[int, str]:
 def _not_finite(prediction: Prediction) -> Array:
     """The frames with a NaN in anything but gradients, whose unasked rows are always NaN."""
     arrays = (value for name, value in prediction.mean.arrays().items() if name != "gradients")
-    return ~np.isfinite([value.reshape(len(value), -1).sum(1) for value in arrays]).all(0)
+    sums: Array = np.sum([value.reshape(len(value), -1).sum(1) for value in arrays], 0)
+    return ~np.isfinite(sums)

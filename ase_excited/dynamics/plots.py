@@ -25,9 +25,13 @@ def plot_populations(axes: "Axes", analysis: Analysis, kinetics: Kinetics | None
             axes.errorbar(*bars, fmt="none", ecolor=colour, capsize=2, lw=1)
         if kinetics is not None:
             axes.plot(kinetics.time_fs, kinetics.populations[:, state], "--", color=colour, lw=1)
+    if kinetics is not None:
+        axes.plot([], [], "--", color="grey", lw=1, label="fit")
+    if model_errors is not None:
+        axes.errorbar([], [], [], fmt="none", ecolor="grey", capsize=2, lw=1, label="members")
     count = analysis.run.n_trajectories
     ended = count - analysis.running[-1]
-    axes.set(ylabel="population", ylim=(-0.02, 1.02))
+    axes.set(ylabel="population, with 95% band", ylim=(-0.02, 1.02))
     axes.set_title(f"{count} trajectories" + (f", {ended} ended early" if ended else ""))
     axes.legend(frameon=False)
     _time_axis(axes, analysis)
@@ -62,6 +66,7 @@ def plot_hop_gaps(axes: "Axes", analysis: Analysis) -> None:
         gaps = hops["gap"][(pairs == pair).all(1)]
         axes.hist(gaps, bins, histtype="step", label="/".join(states[state] for state in pair))
     axes.set(xlabel="gap at a hop / eV", ylabel="hops")
+    axes.locator_params("y", integer=True)
     if len(pairs):
         axes.legend(frameon=False)
 

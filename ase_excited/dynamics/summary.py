@@ -11,6 +11,7 @@ from ase_excited.dynamics.products import Branching
 from ase_excited.dynamics.store import Run
 
 TABLE_ROWS = 6
+POOR_FIT = 0.08  # the misfit above which time constants mislead
 
 
 def describe(folder: str | Path) -> str:
@@ -68,7 +69,10 @@ def kinetics_text(kinetics: Kinetics) -> str:
         f"{name:9} {value:.1f} fs (95%: {low:.1f} to {high:.1f})"
         for name, value, (low, high) in rows
     ]
-    return "\n".join([*lines, f"          first-order fit, rms misfit {kinetics.misfit:.3f}"])
+    lines.append(f"          first-order fit, rms misfit {kinetics.misfit:.3f}")
+    if kinetics.misfit > POOR_FIT:
+        lines[-1] += ": a poor fit, so look at the plot; see `analyze --delay` and `--channels`"
+    return "\n".join(lines)
 
 
 def branching_text(products: Branching) -> str:

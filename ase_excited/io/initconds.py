@@ -145,10 +145,13 @@ def write_initconds(
 
 
 def _atom_lines(atoms: Atoms) -> Iterator[str]:
+    """SHARC's setup_traj.py cuts each line at column 60, into `geom` and `veloc`."""
+    table = np.c_[atoms.positions / units.Bohr, atoms.get_masses()]
     velocities = atoms.get_velocities() / ATOMIC_VELOCITY
-    table = np.c_[atoms.positions / units.Bohr, atoms.get_masses(), velocities]
-    for symbol, number, row in zip(atoms.symbols, atoms.numbers, table, strict=True):
-        yield f"{symbol:>2} {number:5.1f} " + " ".join(f"{value:16.12f}" for value in row)
+    for atom, row, velocity in zip(atoms, table, velocities, strict=True):
+        geom = "".join(f" {value:12.8f}"[:13] for value in row)
+        veloc = "".join(f" {value:16.12f}" for value in velocity)
+        yield f"{atom.symbol:>2} {atom.number:5.1f}{geom}{veloc}"
 
 
 def _state_lines(frame: Properties, ground: int, state: int | str) -> Iterator[str]:

@@ -16,6 +16,7 @@ from ase_excited.dynamics.kinetics import fit_kinetics, lifetimes
 from ase_excited.dynamics.products import branching
 from ase_excited.dynamics.segment import GONE
 from ase_excited.dynamics.store import Run
+from ase_excited.dynamics.summary import kinetics_text
 
 TIMES = np.arange(0, 300.0)
 
@@ -43,6 +44,13 @@ def test_known_time_constants_are_recovered_within_their_intervals(rng, truth, d
     # The mean of N exponential times has a relative standard error of 1 / sqrt(N).
     width = np.ptp(fit.intervals[1]) / (2 * 1.96 * truth[1])
     assert width == pytest.approx(1500**-0.5, rel=0.35)
+
+
+@pytest.mark.parametrize("delay", [False, True])
+def test_a_late_and_sudden_decay_is_a_poor_fit_without_a_delay(rng, delay):
+    state = cascade(rng, 200, 5, 5, delay=120)
+    fit = fit_kinetics(States([3]), TIMES, state, [(2, 1), (1, 0)], delay)
+    assert ("poor fit" in kinetics_text(fit)) != delay
 
 
 def test_trajectories_that_end_at_random_leave_the_lifetime_and_a_closed_channel_has_none(rng):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase import units
+from ase import Atoms, units
 from ase.build import molecule
 from ase.data import atomic_masses_common
 from hopping_models import springs
@@ -124,6 +124,16 @@ def test_unusable_initconds_are_refused(tmp_path, old, new, message):
         read_initconds(saved(tmp_path, ONE_CONDITION.replace(old, new), "initconds"))
 
 
+def test_written_atoms_can_be_cut_at_column_60_as_sharc_does(tmp_path):
+    atoms = Atoms("HI", [[0, 0, -80], [1, 2, 3]], velocities=[[0, 0, 0], [-9, 0, 0]])
+    write_initconds(tmp_path / "initconds", atoms, [atoms])
+    lines = (tmp_path / "initconds").read_text().split("Atoms\n")[1].splitlines()[:2]
+    geom = np.array([line[:60].split()[2:] for line in lines], float)
+    veloc = np.array([line[60:].split() for line in lines], float)
+    np.testing.assert_allclose(geom, np.c_[atoms.positions / units.Bohr, atoms.get_masses()])
+    np.testing.assert_allclose(veloc * units.Bohr / units.AUT, atoms.get_velocities())
+
+
 def test_excited_initconds_come_back_as_written(tmp_path):
     model = load(write_template(tmp_path))
     modes = normal_modes(model, with_masses(vibronic_molecule(), {2: 2.014}))
@@ -134,7 +144,7 @@ def test_excited_initconds_come_back_as_written(tmp_path):
     stated = [line.split()[1] for line in path.read_text().splitlines() if line[:4] == "Ekin"]
     for found, atoms, kinetic in zip(read_start(path), frames, stated, strict=True):
         assert found.info["state"] == atoms.info["state"]
-        np.testing.assert_allclose(found.positions, atoms.positions, atol=1e-10)
+        np.testing.assert_allclose(found.positions, atoms.positions, atol=1e-8)
         np.testing.assert_allclose(found.get_momenta(), atoms.get_momenta(), atol=1e-8)
         assert found.get_kinetic_energy() == pytest.approx(float(kinetic) * units.Hartree)
 
