@@ -12,6 +12,7 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
+from ase_excited.io.fixed_columns import FixedColumns
 from ase_excited.io.raw import (
     ATOMIC_TIME_FS,
     ATOMIC_VELOCITY,
@@ -27,7 +28,7 @@ from ase_excited.io.text import CutShortError, read_chunks, to_float
 MAX_BYTES = 200 << 30
 MAX_PIECE_BYTES = 256 << 20  # for the header, and for one step
 _STEP = b"! 0 Step"
-_BATCH_NUMBERS = 100_000
+_BATCH_BYTES = 1 << 20
 _WHOLE_ENDING = re.compile(rb"(\s|E[-+]\d{3})\Z")
 
 
@@ -62,25 +63,28 @@ def read_output_dat(path: Path, options: ReadOptions) -> list[Raw]:
     header = parse_header(path, head)
     line = head.count(b"\n") + 1
     grown, layout = GrowingArrays(), None
-    numbers: list[float] = []
-    for piece in pieces:
-        words = piece.split()
-        try:
-            if layout is None or not layout.fits(words):
-                fresh = _Layout(header, piece)
-                if layout and numbers:
-                    grown.extend(layout.arrays(numbers))
-                layout = fresh
-            if not _WHOLE_ENDING.search(piece[-5:]):
-                raise ValueError("it is cut short")
-            numbers += layout.numbers(words)
-        except ValueError as error:
-            losses.append(f"{path}, line {line}: this step was left out, as {error}.")
-        if layout and len(numbers) > _BATCH_NUMBERS:
-            grown.extend(layout.arrays(numbers))
-        line += piece.count(b"\n")
-    if layout and numbers:
-        grown.extend(layout.arrays(numbers))
+    for batch in _batches(pieces):
+        rows: list[list[float]] = []
+        for index, piece in enumerate(batch):
+            words, n_lines = piece.split(), piece.count(b"\n")
+            try:
+                if layout is None or not layout.fits(words):
+                    fresh = _Layout(header, piece)
+                    if layout and rows:
+                        grown.extend(layout.arrays(np.array(rows)))
+                    layout, rows = fresh, []
+                if not _WHOLE_ENDING.search(piece[-5:]):
+                    raise ValueError("it is cut short")
+                if index == 0 and (table := layout.all_at_once(batch)) is not None:
+                    grown.extend(layout.arrays(table))
+                    line += n_lines * len(batch)
+                    break
+                rows.append(layout.numbers(words))
+            except ValueError as error:
+                losses.append(f"{path}, line {line}: this step was left out, as {error}.")
+            line += n_lines
+        if layout and rows:
+            grown.extend(layout.arrays(np.array(rows)))
     if not grown:
         raise InputError(losses[0] if losses else f"{path} holds a header but no steps.")
     raw = run_as_raw(path, header.numbers, header.states, grown.finish(), header.zero)
@@ -104,7 +108,7 @@ def _pieces(path: Path, losses: list[str]) -> Iterator[bytes]:
             pending.append(chunk)
             size += len(chunk)
             if _STEP in chunk:
-                *whole, rest = b"".join(pending).split(_STEP)
+                *whole, rest = b"".join(pending).rsplit(_STEP)  # twice as fast as split
                 yield from whole
                 pending, size = [rest], len(rest)
             elif size > MAX_PIECE_BYTES:
@@ -112,6 +116,16 @@ def _pieces(path: Path, losses: list[str]) -> Iterator[bytes]:
     except CutShortError as error:
         losses.append(str(error))
     yield from b"".join(pending).split(_STEP)
+
+
+def _batches(pieces: Iterator[bytes]) -> Iterator[list[bytes]]:
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        if (size := size + len(piece)) > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
 
 
 def parse_header(path: Path, head: bytes) -> Header:
@@ -165,12 +179,13 @@ class _Layout:
         # With an adaptive step, the time in fs follows the step's number, or has its own block.
         times = [span.start for span in found.get(b"Trajectory", []) if span] or [1][: n_clock - 1]
         self._wanted = _wanted(header.states, places) | {"clock": np.array([0, *times[:1]])}
-        self._pick = itemgetter(*(int(i) for part in self._wanted.values() for i in part.flat))
-        self._marks = itemgetter(*marks)
-        self._expected = self._marks(piece.split())
+        self._places = np.concatenate([part.ravel() for part in self._wanted.values()])
+        self._pick, self._pick_marks = itemgetter(*self._places.tolist()), itemgetter(*marks)
+        self._marks, self._expected = marks, self._pick_marks(piece.split())
+        self._columns: FixedColumns | None = None
 
     def fits(self, words: list[bytes]) -> bool:
-        return len(words) == self._size and self._marks(words) == self._expected
+        return len(words) == self._size and self._pick_marks(words) == self._expected
 
     def numbers(self, words: list[bytes]) -> list[float]:
         try:
@@ -178,12 +193,18 @@ class _Layout:
         except ValueError:
             return [to_float(word.decode(errors="replace")) for word in self._pick(words)]
 
-    def arrays(self, numbers: list[float]) -> dict[str, Array]:
-        """The frames in `numbers`, which is emptied."""
+    def all_at_once(self, pieces: list[bytes]) -> Array | None:
+        """The `numbers` of all, if they have the columns of the first, as when SHARC wrote them."""
+        if len({*map(len, pieces)}) > 1:
+            return None
+        if self._columns is None or self._columns.size != len(pieces[0]):
+            self._columns = FixedColumns(pieces[0], self._places, self._marks)
+        return self._columns.read(pieces)
+
+    def arrays(self, table: Array) -> dict[str, Array]:
+        """The frames whose `numbers` are the rows of `table`."""
         states = self._header.states
         ends = np.cumsum([part.size for part in self._wanted.values()])
-        table = np.fromiter(numbers, float, len(numbers)).reshape(-1, ends[-1])
-        numbers.clear()
         arrays = {
             name: table[:, end - part.size : end].reshape(len(table), *part.shape)
             for (name, part), end in zip(self._wanted.items(), ends, strict=True)
