@@ -27,6 +27,7 @@ from ase_excited.io.text import CutShortError, read_chunks, to_float
 
 MAX_BYTES = 200 << 30
 MAX_PIECE_BYTES = 256 << 20  # for the header, and for one step
+MAX_DAMAGED_STEPS = 1000
 _STEP = b"! 0 Step"
 _BATCH_BYTES = 1 << 20
 _WHOLE_ENDING = re.compile(rb"(\s|E[-+]\d{3})\Z")
@@ -83,6 +84,8 @@ def read_output_dat(path: Path, options: ReadOptions) -> list[Raw]:
             except ValueError as error:
                 losses.append(f"{path}, line {line}: this step was left out, as {error}.")
             line += n_lines
+            if len(losses) > MAX_DAMAGED_STEPS:
+                raise InputError(f"{losses[0]} Over {MAX_DAMAGED_STEPS} steps are damaged.")
         if layout and rows:
             grown.extend(layout.arrays(np.array(rows)))
     if not grown:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ase.units import _amu, _me
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
@@ -36,6 +37,7 @@ _UNIT_OF = {
 }
 # The order in which we take the axes of any variable, after that of the frames.
 _AXES = ("state", "statecomb", "full_statecomb", "atom", "direction")
+_WEAKEST_RUN = 5e-4  # hartree/bohr; every run of a vibrating molecule has stronger gradients
 
 
 def read_shnitsel(path: Path, options: ReadOptions) -> list[Raw]:
@@ -48,7 +50,7 @@ def read_shnitsel(path: Path, options: ReadOptions) -> list[Raw]:
     def visit(_: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset):
             sizes.append(node.nbytes)
-        elif "atXYZ" in node:
+        elif isinstance(node, h5py.Group) and "atXYZ" in node:
             groups.append(node)
 
     limit = unpacked_limit(path, MAX_ARRAY_BYTES)
@@ -109,18 +111,27 @@ def _read_group(path: Path, group: Any, options: ReadOptions) -> Raw:
         )
     if "astate" in group:
         arrays["active"] = active_states(states, _values(group, "astate").reshape(len(positions)))
-        if "gradients" in arrays and _attribute(group, "input_format") == "newtonx":
-            # At a hop, the gradient that is filed under the new state may be the old one's.
-            arrays["gradients"][1:][np.diff(arrays["active"]) != 0] = np.nan
     raw = Raw(path, "SHNITSEL", numbers, states, arrays, usual=ATOMIC_UNITS | PLAIN_SIGNS)
     for name in _UNIT_OF.keys() & group.keys():
         if (unit := _attribute(group[name], "units")) not in (None, "1", "unknown"):
             raw.stated[_UNIT_OF[name]] = str(unit)
+    if arrays.keys() >= {"gradients", "active"} and _attribute(group, "input_format") == "newtonx":
+        _mend_newtonx_gradients(raw)
     if "state_charges" in group:
         charges = _values(group, "state_charges")
         # SHNITSEL writes zeros for a run that did not state its charge.
         raw.charge = stated_charge(path, charges[np.isfinite(charges)].tolist()) or None
     return raw
+
+
+def _mend_newtonx_gradients(raw: Raw) -> None:
+    gradients = raw.arrays["gradients"]
+    # At a hop, the gradient that is filed under the new state may be the old one's.
+    gradients[1:][np.diff(raw.arrays["active"]) != 0] = np.nan
+    # For a log without gradients, SHNITSEL stores the accelerations times the masses in u.
+    if np.abs(np.nan_to_num(gradients)).max() < _WEAKEST_RUN:
+        raw.stated["gradient_unit"] = f"{_amu / _me:.6f} hartree/bohr"
+        raw.usual["gradient_sign"] = -1
 
 
 def _states(path: Path, group: Any, energies: Array, options: ReadOptions) -> States:

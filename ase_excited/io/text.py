@@ -33,11 +33,11 @@ def plain_name(path: Path) -> str:
 
 
 def sibling(path: Path, name: str) -> Path | None:
-    """The file of that name beside `path`, or else a compressed one; `path` itself if it fits."""
+    """The file of that name in any case, perhaps compressed, beside `path`; itself if it fits."""
     if plain_name(path) == name.lower():
         return path
-    candidates = (path.with_name(name + suffix) for suffix in ("", *_OPENERS))
-    return next((candidate for candidate in candidates if candidate.is_file()), None)
+    found = (other for other in path.parent.iterdir() if plain_name(other) == name.lower())
+    return min(filter(Path.is_file, found), default=None)
 
 
 def unpacked_limit(path: str | Path, limit: int) -> int:

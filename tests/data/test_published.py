@@ -8,11 +8,12 @@ from functools import cache
 import numpy as np
 import pytest
 from ase.units import Bohr, Hartree, invcm
+from exact_data import with_random_signs, without
 
 from ase_excited import InputError, read_dataset
 from ase_excited.core.spin import socs_from_program
 from ase_excited.data.neighbours import first_occurrences
-from ase_excited.data.phases import sign_sets
+from ase_excited.data.phases import correct_phases, sign_sets
 from ase_excited.data.realigning import realigned
 from ase_excited.data.report import DataWarning
 from ase_excited.io.lvc_template import read_template
@@ -166,6 +167,15 @@ def test_trap_1_signs_and_units_match_the_clean_set(read, shared, name):
     for key, found in (("nac", data.labels.nacs * Bohr), ("dipole", data.labels.dipoles / Bohr)):
         expected = loop(clean[key][twins[shared_frames]])
         np.testing.assert_allclose(loop(found[shared_frames]), expected, rtol=1e-4, atol=1e-10)
+
+
+def test_a_growing_cluster_finds_the_signs_that_the_overlaps_give(read):
+    data = with_random_signs(read("sharc/fulvene"))
+    first, second = (
+        correct_phases(one)[0].labels.nacs for one in (data, without(data, "overlaps"))
+    )
+    signs = np.sign((first * second).sum((1, 2, 3, 4)))
+    assert abs(signs.mean()) > 0.95
 
 
 def test_nacs_whose_signs_flip_without_the_dipoles(read):

@@ -104,6 +104,13 @@ def test_one_damaged_run_does_not_lose_the_others(tmp_path, content):
     assert len(found) == 8 and "TRAJ_1" in describe(found)
 
 
+def test_a_run_of_nothing_but_damaged_steps_is_refused_early(tmp_path):
+    path = files.sharc_run(tmp_path, SINGLETS) / "output.dat"
+    path.write_text(files.output_dat_header(SINGLETS) + "! 0 Step\n" * 200_000)
+    with pytest.raises(InputError, match=r"output.dat, line \d+.*Over 1000 steps are damaged"):
+        read_dataset(path)
+
+
 def test_an_unfinished_calculation_is_listed(tmp_path):
     (files.qm_pairs(tmp_path, SINGLETS) / "ICOND_00002" / "QM.out").unlink()
     with pytest.warns(DataWarning, match="ICOND_00002.* has no QM.out"):

@@ -6,12 +6,13 @@ import lzma
 from dataclasses import replace
 
 import ase.io
+import h5py
 import numpy as np
 import pytest
 import reference_files as files
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
-from ase.units import Bohr, Hartree
+from ase.units import Bohr, Hartree, _amu, _me
 from exact_data import HOF, assert_same, cloud, run, with_random_signs
 
 from ase_excited import InputError, read_dataset
@@ -82,7 +83,9 @@ def test_sharc_netcdf(tmp_path):
 
 
 def test_qm_pairs(tmp_path):
-    assert_same(read_dataset(files.qm_pairs(tmp_path, MIXED)), MIXED, [*COUPLED, "socs"])
+    folder = files.qm_pairs(tmp_path, MIXED) / "ICOND_00001"
+    (folder / "QM.in").rename(folder / "QM.IN")
+    assert_same(read_dataset(tmp_path), MIXED, [*COUPLED, "socs"])
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -175,6 +178,14 @@ def test_shnitsel(tmp_path):
     found = read_dataset(files.shnitsel(tmp_path / "a.nc", SINGLETS, run(7, seed=1)))
     assert_same(found.select(found.groups == 0), SINGLETS, [*COUPLED, "time", "active"])
     assert np.bincount(found.groups).tolist() == [60, 7]
+
+
+def test_shnitsel_with_a_complex_type_and_the_accelerations_of_newtonx(tmp_path):
+    with h5py.File(files.shnitsel(tmp_path / "a.nc", SINGLETS), "r+") as file:
+        file["complex128"] = np.dtype([("r", float), ("i", float)])
+        file["unknown/0"].attrs["input_format"] = '"newtonx"'
+        file["unknown/0/forces"][...] *= -_me / _amu
+    assert_same(read_dataset(tmp_path / "a.nc"), SINGLETS, COUPLED)
 
 
 @pytest.mark.parametrize("columns", [files.schnarc_columns, files.spainn_columns])
