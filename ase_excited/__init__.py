@@ -14,6 +14,7 @@ _HOMES = {
     "UntrustedGeometryError": "core.errors",
     "UntrustedGeometryWarning": "core.errors",
     "analyze": "dynamics.analysis",
+    "convert_spainn": "training.conversion",
     "evaluate": "training.evaluation",
     "load": "runtime.loading",
     "read_dataset": "data.reading",

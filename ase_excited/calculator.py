@@ -10,9 +10,10 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator, PropertyNotImplementedError, all_changes
 
+from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError, UntrustedGeometryError, UntrustedGeometryWarning
 from ase_excited.core.prediction import Prediction
-from ase_excited.core.provider import Batch, Memory, Provider, Request, stated_charge
+from ase_excited.core.provider import Batch, Memory, Provider, Request, stated_cell, stated_charge
 from ase_excited.runtime.derivatives import mixed_gradients
 from ase_excited.runtime.loading import ModelSource, load
 from ase_excited.runtime.predict import make_request, require_answered
@@ -121,7 +122,7 @@ class ExcitedStateCalculator(Calculator):
         same = {
             "numbers": atoms.numbers.tobytes() == batch.numbers.tobytes(),
             "positions": atoms.positions.tobytes() == batch.positions.tobytes(),
-            "pbc": not any(atoms.pbc),
+            "cell": _same_cell(atoms, batch.cell),
             "initial_charges": stated_charge(atoms) == batch.charge,
         }
         return [name for name, unchanged in same.items() if not unchanged]
@@ -255,6 +256,11 @@ def _active_index(model: Provider, state: int | str, spin_mixed: bool) -> int:
             f"0 to {model.states.n_sublevels - 1}."
         )
     return int(state)
+
+
+def _same_cell(atoms: Atoms, cell: Array | None) -> bool:
+    stated = stated_cell(atoms)
+    return stated is cell if stated is None or cell is None else bool((stated == cell).all())
 
 
 def _continues(last: Batch, batch: Batch) -> bool:

@@ -9,7 +9,8 @@ from ase_excited.core.states import States
 from ase_excited.dynamics.schemes import make_engine
 from ase_excited.dynamics.settings import Settings
 from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.hamiltonian import ALWAYS_SERVED, Hamiltonian, Matrices
+from ase_excited.runtime.hamiltonian import Hamiltonian, Matrices
+from ase_excited.runtime.members import ALWAYS_SERVED
 
 BENT = np.array([[0.0, 0.0, 0.0], [1.2, 0.0, 0.0], [-0.5, 1.3, 0.0]])
 

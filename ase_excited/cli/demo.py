@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     atoms = minimum(model, model.example()).atoms
     atoms.write(folder / "start.xyz", columns=["symbols", "positions"])
-    credit = model.hamiltonians[0].about["settings"]["credit"]
+    credit = model.parts[0].about["settings"]["credit"]
     print(f"CH2NH2+ with a committee of {model.n_members}, trained on the {credit}.")
     print(f"\n1. At the ground-state minimum: {describe_prediction(model.predict(atoms))}")
     path = _follow_state(model, atoms)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ase_excited.cli.data_options import add_data_options, read_data
+from ase_excited.cli.data_options import add_data_options, read_all_data
 from ase_excited.cli.plotting import figure
 from ase_excited.cli.table import table
 from ase_excited.core.dataset import SPLITS
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     model = load(arguments.model)
-    evaluation = evaluate(model, read_data(arguments.data, arguments), arguments.part)
+    evaluation = evaluate(model, read_all_data(arguments.data, arguments), arguments.part)
     summary = evaluation.summary
     print(json.dumps(summary, indent=1) if arguments.json else _report(summary))
     if arguments.plot:

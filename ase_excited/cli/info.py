@@ -3,7 +3,9 @@
 import argparse
 from pathlib import Path
 
+from ase_excited.cli.plotting import figure
 from ase_excited.cli.table import table
+from ase_excited.core.errors import InputError
 from ase_excited.core.properties import QUANTITIES, UNITS
 from ase_excited.io.dataset_file import is_dataset_file
 from ase_excited.runtime.committee import Committee
@@ -13,6 +15,7 @@ from ase_excited.runtime.members import formula, symbols
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="a bundled name, a file or a folder")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw a model's loss curves")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -27,21 +30,39 @@ def run(arguments: argparse.Namespace) -> None:
 
         print(describe_data(read_datasets(path)))
     else:
-        print(describe_model(load(arguments.path)))
+        print(describe_model(model := load(arguments.path)))
+        if arguments.plot:
+            plot_losses(model, arguments.plot)
+
+
+def plot_losses(model: Committee, path: Path) -> None:
+    curve = model.parts[0].about.get("loss_curve")
+    if curve is None:
+        raise InputError(f"{model.sources[0]} was not trained in steps, so it has no loss curves.")
+    steps, training, validation = zip(*curve, strict=True)
+    with figure(path) as (axes,):
+        axes.semilogy(steps, training, ".-", label="training")
+        axes.semilogy(steps, validation, ".-", label="validation")
+        axes.set(xlabel="step", ylabel="loss")
+        axes.legend(frameon=False)
 
 
 def describe_model(model: Committee) -> str:
-    about = model.hamiltonians[0].about
+    about, elements = model.parts[0].about, model.parts[0].elements
     charge = "any" if model.charge is None else f"{model.charge:+d}" if model.charge else "0"
+    system = f"{formula(model.numbers)} ({' '.join(symbols(model.numbers))})"
     lines = [
         f"model     {', '.join(model.sources)}",
-        f"molecule  {formula(model.numbers)}, charge {charge} ({' '.join(symbols(model.numbers))})",
+        f"molecule  {system if elements is None else 'any of ' + ', '.join(symbols(elements))}",
+        f"charge    {charge}",
         f"states    {model.states}",
         f"members   {model.n_members}",
         f"serves    {', '.join(name for name in QUANTITIES if name in model.quantities)}",
     ]
     if "frames" in about:
-        lines.append(f"training  {about['frames']['train']} frames, {about['steps']} steps")
+        lines.append(f"family    {about['settings']['backbone']}, {about['settings']['head']}")
+        steps = f", {about['steps']} steps" if "steps" in about else ""
+        lines.append(f"training  {about['frames']['train']} frames{steps}")
         lines += [f"credit    {about['settings']['credit']}"] * bool(about["settings"]["credit"])
         rows = [("", "validation MAE", "95% interval", "untrusted above a spread of")]
         for name, error in about["validation_mae"].items():

@@ -22,6 +22,8 @@ COMMANDS = {
     "select": ("select", "pick diverse frames, to thin a data set or to label"),
     "train": ("train", "fit a committee to reference data"),
     "evaluate": ("evaluate", "measure a model's errors on reference data"),
+    "learning-curve": ("learning_curve", "see how the errors fall with the amount of data"),
+    "convert-spainn": ("convert_spainn", "bring a SPaiNN model across, by unpickling it"),
     "sharc": ("sharc", "answer one SHARC request"),
     "setup-sharc": ("setup_sharc", "point SHARC trajectory folders at a model"),
     "interfaces": ("interfaces", "write the files that other programs call"),

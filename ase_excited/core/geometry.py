@@ -5,9 +5,11 @@ from functools import cache
 import numpy as np
 
 from ase_excited.core.arrays import Array
+from ase_excited.core.neighbours import neighbours
 
 MIN_DISTANCE = 0.1  # Å; closer atoms count as coinciding
 MAX_COORDINATE = 1e6  # Å
+DENSE_ATOMS = 100  # up to here, looking at every pair of atoms is cheap
 
 
 @cache
@@ -32,27 +34,31 @@ def pair_distances(positions: Array) -> Array:
     return np.sqrt(np.vecdot(vectors, vectors))
 
 
-def screen(positions: Array) -> tuple[Array, Array, dict[int, str]]:
-    """Find the impossible frames of `positions`, (F, N, 3).
+def screen(
+    positions: Array, cell: Array | None = None
+) -> tuple[Array, Array | None, dict[int, str]]:
+    """Find the impossible frames of `positions`, (F, N, 3), which may repeat with a `cell`.
 
     Returns the positions with those frames replaced by a harmless chain, so that a batch can go
-    on; their `pair_distances`; and, per impossible frame, the cause.
+    on; their `pair_distances`, for a molecule of up to `DENSE_ATOMS`; and each such frame's cause.
     """
-    n_atoms = positions.shape[1]
-    problems = {}
+    n_atoms, problems = positions.shape[1], {}
+    dense = cell is None and n_atoms <= DENSE_ATOMS
     if not np.abs(positions).max() < MAX_COORDINATE:
         for frame, atom, _ in np.argwhere(~(np.abs(positions) < MAX_COORDINATE))[::-1].tolist():
             problems[frame] = f"atom {atom} is at {positions[frame, atom]}, which is no position"
-    else:
+    suspects = range(len(positions))
+    if dense and not problems:
         distances = pair_distances(positions)
         if n_atoms < 2 or distances.min() >= MIN_DISTANCE:
             return positions, distances, problems
-        for frame, pair in np.argwhere(distances < MIN_DISTANCE)[::-1].tolist():
-            first, second = (atoms[pair] for atoms in atom_pairs(n_atoms))
-            problems[frame] = (
-                f"atoms {first} and {second} coincide ({distances[frame, pair]:.3f} Å apart)"
-            )
+        suspects = (distances.min(1) < MIN_DISTANCE).nonzero()[0].tolist()
+    for frame in set(suspects) - problems.keys():
+        first, second, vectors = neighbours(positions[frame], cell, MIN_DISTANCE)
+        if len(first):
+            one, other = sorted([first[0], second[0]])
+            apart = np.linalg.norm(vectors[0])
+            problems[frame] = f"atoms {one} and {other} coincide ({apart:.3f} Å apart)"
     positions = positions.copy()
     positions[list(problems)] = np.arange(n_atoms)[:, None]
-    positions, distances, further = screen(positions)
-    return positions, distances, problems | further
+    return positions, pair_distances(positions) if dense else None, problems

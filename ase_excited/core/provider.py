@@ -15,6 +15,8 @@ from ase_excited.core.states import States
 if TYPE_CHECKING:
     from ase import Atoms
 
+MIN_PERIOD = 0.5  # Å
+
 # What a provider needs to continue a trajectory. Callers treat it as opaque, but may rely on
 # this: its keys never change, and each value is a numeric array whose first axis is the frame.
 Memory = dict[str, Array]
@@ -22,16 +24,18 @@ Memory = dict[str, Array]
 
 @dataclass(slots=True, eq=False)
 class Batch:
-    """F geometries of one molecule, which is not periodic.
+    """F geometries of one molecule, or of the atoms of one cell.
 
     numbers    (N,)       atomic numbers
     positions  (F, N, 3)  Å
     charge                total charge; None stands for the provider's own
+    cell       (3, 3)     Å, with zeros for a direction that does not repeat; None if none does
     """
 
     numbers: Array
     positions: Array
     charge: int | None = None
+    cell: Array | None = None
 
     @classmethod
     def from_atoms(cls, frames: Sequence["Atoms"]) -> "Batch":
@@ -39,20 +43,32 @@ class Batch:
         charges = {stated_charge(atoms) for atoms in frames} - {None}
         if len(charges) > 1:
             raise InputError(f"The frames have different charges, {charges}: give one at a time.")
-        elements = frames[0].numbers.tolist()
+        elements, cell = frames[0].numbers.tolist(), stated_cell(frames[0])
         for index, atoms in enumerate(frames):
             if index and atoms.numbers.tolist() != elements:
                 raise InputError(
                     f"Frame {index} lists {atoms.symbols} but frame 0 lists {frames[0].symbols}: "
                     "give frames of one molecule in one order of elements."
                 )
-            if atoms.pbc.any():
+            if index and not np.array_equal(stated_cell(atoms), cell):  # type: ignore[arg-type]
                 raise InputError(
-                    "The atoms are periodic, but this model is for a molecule: make the molecule "
-                    "whole and set pbc to False."
+                    f"Frames 0 and {index} have different periodic cells: give one at a time."
                 )
         positions = np.array([atoms.positions for atoms in frames])
-        return cls(frames[0].numbers, positions, charges.pop() if charges else None)
+        return cls(frames[0].numbers, positions, charges.pop() if charges else None, cell)
+
+
+def stated_cell(atoms: "Atoms") -> Array | None:
+    """The cell as `Batch` has it."""
+    if not any(atoms.pbc):
+        return None
+    periods = atoms.cell.array[atoms.pbc]
+    if not (np.isfinite(periods).all() and np.linalg.svdvals(periods).min() > MIN_PERIOD):
+        raise InputError(
+            f"The atoms are periodic, but their cell is missing or thinner than {MIN_PERIOD} Å: "
+            "set the cell, or set pbc to False."
+        )
+    return atoms.cell.array * atoms.pbc[:, None]
 
 
 def stated_charge(atoms: "Atoms") -> int | None:

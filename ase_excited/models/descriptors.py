@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ase_excited.core.arrays import Array
 from ase_excited.core.bonds import covalent_lengths
 from ase_excited.core.geometry import atom_pairs, pair_table
+from ase_excited.models.stack import constant
 from ase_excited.models.symmetry import Element
 
 FEATURE_SIZE = 0.5  # about the standard deviation of a distance feature; small keeps fits smooth
@@ -30,13 +31,6 @@ class Geometry(NamedTuple):
     features: Tensor
     slopes: Tensor
     vectors: Tensor
-
-
-def constant(module: nn.Module, name: str, values: Array | Sequence[int]) -> None:
-    """Register an array that follows from the architecture, and so is not stored."""
-    array = np.asarray(values)
-    dtype = torch.long if array.dtype.kind == "i" else torch.float32
-    module.register_buffer(name, torch.tensor(array, dtype=dtype), persistent=False)
 
 
 def transformed(product: Product, element: Element) -> tuple[Product, int]:

@@ -1,96 +1,128 @@
-"""Tracing a network into the ONNX graphs that serve it."""
+"""Tracing networks into the graphs that serve them."""
 
-import logging
-import warnings
-from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
 
-import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
-from ase_excited.models.descriptors import Geometry
+from ase_excited.models.atomistic import AtomisticNetwork, import_schnetpack
 from ase_excited.models.network import Network
+from ase_excited.models.onnx_graphs import Exported, split, trace
+from ase_excited.models.row_batching import RowBatching
+from ase_excited.models.stack import Stack
+
+FREE = torch.export.Dim.DYNAMIC
 
 
-class Served(nn.Module):
-    """Everything that serving can ask of a network, and the values that its graphs share."""
+def export_graphs(network: Stack) -> Exported:
+    if isinstance(network, AtomisticNetwork):
+        first = {f"member.{name}": p[0] for name, p in network.member.named_parameters()}
+        return export_member(network.member, first, network.vector_heads, len(network.basis))
+    assert isinstance(network, Network)
+    served, extras = _Served(network), ["pullback", *network.vector_heads]
+    inputs = {
+        "positions": torch.zeros(2, len(network.architecture.numbers), 3, dtype=torch.float64),
+        "cotangents": torch.zeros(network.n_members, 2, 3, len(network.basis) ** 2),
+    }
+    slopes = [f"slopes{layer}" for layer in range(len(network.architecture.widths))]
+    outputs = ["potential", "hidden", "slopes", "vectors", *slopes, *extras]
+    whole = trace(served, inputs, outputs, ({0: FREE}, {1: FREE, 2: FREE}))
+    return split(whole, extras, served.state_dict().keys())
+
+
+class _Served(nn.Module):
+    """All that the default network's trunk computes, and then everything that can be asked."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
-        slopes = [f"slopes{layer}" for layer in range(len(network.architecture.widths))]
-        self.shared = ["potential", "hidden", *Geometry._fields[1:], *slopes]
-        self.extras = ["pullback", *network.heads]
 
     def forward(self, positions: Tensor, cotangents: Tensor) -> tuple[Tensor, ...]:
-        trunk = self.network(positions)
+        trunk = self.network({"positions": positions})
         return (
             *(trunk.potential, trunk.hidden, *trunk.geometry[1:], *trunk.slopes),
             self.network.pullback(trunk, cotangents),
-            *(self.network.head(name, trunk) for name in self.network.heads),
+            *(self.network.head(name, trunk) for name in self.network.vector_heads),
         )
 
-    def example(self, positions: Tensor, n_rows: int) -> dict[str, Tensor]:
-        """Inputs by name, with seeded random cotangents."""
-        size = len(self.network.architecture.basis)
-        shape = (self.network.n_members, len(positions), n_rows, size**2)
-        cotangents = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-        return {"positions": positions, "cotangents": cotangents}
 
-
-def export_graphs(
-    served: Served, geometry: Tensor
-) -> tuple[dict[str, bytes], dict[str, list[str]]]:
-    """One graph for the potential, and one per further output, so each runs only on request.
-
-    Also returns, per graph, the names of the weights that it refers to and does not hold.
-    """
-    inputs = served.example(geometry.expand(2, -1, -1).contiguous(), n_rows=3)
-    free = torch.export.Dim.DYNAMIC
-    exporter_log = logging.getLogger("torch.onnx")
-    level = exporter_log.level
-    exporter_log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                served.eval(),
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=served.shared + served.extras,
-                dynamic_shapes=({0: free}, {1: free, 2: free}),
-                verbose=False,
-            )
-    finally:
-        exporter_log.setLevel(level)
-    assert program is not None
-    whole = program.model_proto
-    for node in whole.graph.node:
-        # The exporter notes source lines here, with the paths of this computer.
-        del node.metadata_props[:]
-    extractor = onnx.utils.Extractor(whole)
-    graphs = {
-        name: extractor.extract_model([*inputs, *served.shared], [name]) for name in served.extras
+def export_member(
+    member: nn.Module, weights: dict[str, Tensor], heads: tuple[str, ...], n_basis: int
+) -> Exported:
+    """For a module like `atomistic.Member`, whose parameters are named "member.<name>"."""
+    # Sizes that differ from each other and from any layer's stay free while tracing.
+    n_frames, n_atoms, n_edges, n_rows = 1009, 1013, 1019, 1021
+    free_axes: dict[str, tuple[tuple[int, ...], tuple[int, ...], torch.dtype]] = {
+        "numbers": ((n_frames, n_atoms), (), torch.long),
+        "centres": ((n_edges,), (), torch.long),
+        "others": ((n_edges,), (), torch.long),
+        "vectors": ((n_edges,), (3,), torch.float32),
+        "positions": ((n_frames, n_atoms), (3,), torch.float64),
+        "shifts": ((n_frames, n_atoms), (3,), torch.float32),
     }
-    needed = {name for graph in graphs.values() for name in _drop_unused_inputs(graph)}
-    shared = [name for name in served.shared if name in needed | {"potential"}]
-    graphs["potential"] = extractor.extract_model(["positions"], shared)
-    stored = served.state_dict().keys()
-    weights = {name: _refer_to_weights(graph, stored) for name, graph in graphs.items()}
-    return {name: graph.SerializeToString() for name, graph in graphs.items()}, weights
+    inputs = {name: weight.detach().clone() for name, weight in weights.items()}
+    inputs |= {
+        name: torch.zeros(*free, *rest, dtype=kind)
+        for name, (free, rest, kind) in free_axes.items()
+    }
+
+    def with_one_row(*values: Tensor) -> tuple[Tensor, ...]:
+        given = dict(zip(inputs, values, strict=False))
+        own = {name.removeprefix("member."): given.pop(name) for name in weights}
+        given["shifts"] = given["shifts"].detach().requires_grad_()
+        outputs = torch.func.functional_call(member, own, given)
+        (slopes,) = torch.autograd.grad(outputs["potential"], given["shifts"], values[-1])
+        return outputs["potential"], *(outputs[name] for name in heads), slopes
+
+    with torch.enable_grad(), _traceable_scatter():
+        traced = _traced(
+            with_one_row, [*inputs.values(), torch.zeros(n_frames, n_basis**2)], len(weights)
+        )
+    shapes = [{} for _ in weights] + [
+        dict.fromkeys(range(len(f)), FREE) for f, *_ in free_axes.values()
+    ]
+    inputs["cotangents"] = torch.zeros(n_frames, n_rows, n_basis**2)
+    outputs = ["potential", *heads, "pullback"]
+    whole = trace(_WithRows(traced), inputs, outputs, ((*shapes, {0: FREE, 1: FREE}),))
+    return split(whole, outputs[1:], weights)
 
 
-def _refer_to_weights(model: onnx.ModelProto, stored: Collection[str]) -> list[str]:
-    """Leave the weights out, for the model file holds them once. Returns their names."""
-    tensors = [tensor for tensor in model.graph.initializer if tensor.name in stored]
-    for tensor in tensors:
-        onnx.external_data_helper.set_external_data(tensor, location="weights")
-        tensor.ClearField("raw_data")
-    return [tensor.name for tensor in tensors]
+def _traced(function: Any, values: list[Tensor], n_fixed: int) -> fx.GraphModule:
+    """The function in plain operations. The first `n_fixed` values keep their shapes."""
+    for value in values[:n_fixed]:
+        torch._dynamo.mark_static(value)
+    table = torch.export.default_decompositions().materialize()
+    return make_fx(function, table, "symbolic", _allow_non_fake_inputs=True)(*values)
 
 
-def _drop_unused_inputs(model: onnx.ModelProto) -> list[str]:
-    """Returns the names of the inputs that stay."""
-    used = {name for node in model.graph.node for name in node.input}
-    for value in [value for value in model.graph.input if value.name not in used]:
-        model.graph.input.remove(value)
-    return [value.name for value in model.graph.input]
+class _Interpreter(RowBatching):
+    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if target is torch.ops.aten.add.Tensor and isinstance(args[1], float):
+            # The exporter drops a scalar of 1e-8 or less, such as the one under PaiNN's root.
+            args = args[0], torch.full(args[0].shape[-1:], args[1])
+        return super().call_function(target, args, kwargs)
+
+
+class _WithRows(nn.Module):
+    def __init__(self, traced: fx.GraphModule) -> None:
+        super().__init__()
+        self.traced = traced
+
+    def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
+        *outputs, rows = _Interpreter(self.traced).run(*values[:-1], values[-1].transpose(0, 1))
+        return *outputs, rows.permute(1, 0, 3, 2)
+
+
+@contextmanager
+def _traceable_scatter() -> Iterator[None]:
+    """schnetpack's own is TorchScript, which fixes the number of atoms."""
+
+    def scatter_add(x: Tensor, idx_i: Tensor, dim_size: int, dim: int = 0) -> Tensor:
+        return x.new_zeros(dim_size, *x.shape[1:]).index_put((idx_i,), x, accumulate=True)
+
+    with mock.patch.object(import_schnetpack().nn.scatter, "_scatter_add", scatter_add):
+        yield

@@ -4,10 +4,9 @@ All members and all group elements go through each layer as one matrix product. 
 written out as matrix products too, which trains and serves faster than autograd.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +14,8 @@ from torch import Tensor, nn
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.states import States
-from ase_excited.models.descriptors import Descriptors, Geometry, constant
+from ase_excited.models.descriptors import Descriptors, Geometry
+from ase_excited.models.stack import Picks, Stack, constant, readout_mask, towers
 from ase_excited.models.symmetry import Element, closure
 from ase_excited.models.vector_heads import MolecularHead, ResidualHead, pair_signs, unpacking
 
@@ -27,6 +27,7 @@ class Architecture:
     bonds       a mask over the pairs of atoms
     generators  per member, the generators of its group; members differ in the signs only
     heads       some of "residual", "dipoles" and "socs"
+    towers      1, or the number of states to give each a network of its own
     """
 
     numbers: Array
@@ -35,6 +36,7 @@ class Architecture:
     generators: tuple[tuple[Element, ...], ...]
     widths: tuple[int, ...]
     heads: tuple[str, ...]
+    towers: int
 
 
 class Trunk(NamedTuple):
@@ -47,7 +49,7 @@ class Trunk(NamedTuple):
     weights: list[Tensor]
 
 
-class Network(nn.Module):
+class Network(Stack):
     """V(x) = mean over g of D(g) f(g x) D(g), with heads for the vector-valued matrices."""
 
     fold_index: Tensor
@@ -58,7 +60,8 @@ class Network(nn.Module):
     def __init__(self, architecture: Architecture, seed: int = 0) -> None:
         super().__init__()
         random = torch.Generator().manual_seed(seed)
-        self.architecture = architecture
+        self.architecture, self.vector_heads = architecture, architecture.heads
+        self.basis = architecture.basis
         basis, widths = architecture.basis, architecture.widths
         groups = [closure(generators) for generators in architecture.generators]
         self.group = groups[0]
@@ -81,6 +84,12 @@ class Network(nn.Module):
         )
         self.biases = nn.ParameterList(torch.zeros(self.n_members, 1, size) for size in sizes[1:])
         self.weights[-1].data *= 0.1
+        self.matrices = {f"weights.{layer}" for layer in range(len(widths))}
+        masks = [towers(shape, architecture.towers) for shape in pairwise(widths)]
+        for layer, mask in enumerate(
+            [*masks, readout_mask(widths[-1], pairs, architecture.towers)]
+        ):
+            constant(self, f"mask{layer}", mask)
         common = (self.descriptors, groups, widths[-1], basis)
         self.heads = nn.ModuleDict(
             {
@@ -94,13 +103,17 @@ class Network(nn.Module):
             # A norm has no slope at zero, so SOCs that learn from norms must start away from it.
             nn.init.normal_(self.heads["socs"].get_parameter("bias"), std=0.1, generator=random)
 
-    def forward(self, positions: Tensor, coarse: bool = False) -> Trunk:
-        """`positions` is (F, N, 3), in Å. With `coarse` the layers work in bfloat16."""
-        geometry = self.descriptors(positions)
+    def inputs(self, numbers: Array, positions: Array, cells: Array | None) -> dict[str, Array]:
+        return {"positions": positions}
+
+    def forward(self, inputs: dict[str, Tensor], coarse: bool = False) -> Trunk:
+        geometry = self.descriptors(inputs["positions"])
         n_members, n_features, width = self.weights[0].shape
         folded = self.weights[0].index_select(1, self.fold_index) * self.fold_signs
         precision = torch.bfloat16 if coarse else folded.dtype
         weights = [folded.reshape(n_members, n_features, -1), *self.weights[1:]]
+        if self.architecture.towers > 1:
+            weights[1:] = [w * self.get_buffer(f"mask{k}") for k, w in enumerate(weights[1:])]
         weights = [weight.to(precision) for weight in weights]
         values = (geometry.features.to(precision) @ weights[0]).reshape(n_members, -1, width)
         slopes = []
@@ -115,7 +128,6 @@ class Network(nn.Module):
         return Trunk(potential, geometry, hidden, slopes, weights)
 
     def pullback(self, trunk: Trunk, cotangents: Tensor) -> Tensor:
-        """sum_ab cotangents_ab dV_ab/dR: (M, F, R, K²) to (M, F, R, 3, N), in eV/Å."""
         n_members, n_elements, n_rows = self.n_members, self.n_elements, cotangents.shape[2]
         rows = (cotangents @ self.unpack.T)[:, :, :, None] * self.potential_signs[:, None]
         rows = rows.to(trunk.hidden.dtype)
@@ -130,23 +142,19 @@ class Network(nn.Module):
     def head(self, name: str, trunk: Trunk) -> Tensor:
         return self.heads[name](trunk.hidden, trunk.geometry.vectors)
 
+    def described(self) -> dict[str, Any]:
+        architecture = self.architecture
+        return {
+            "family": "descriptors",
+            "numbers": architecture.numbers.tolist(),
+            "basis": architecture.basis.counts,
+            "members": self.n_members,
+            "generators": [[g._asdict() for g in member] for member in architecture.generators],
+            "widths": architecture.widths,
+            "heads": architecture.heads,
+            "towers": architecture.towers,
+        }
 
-def joined(networks: Sequence[Network]) -> Network:
-    """One network with the members of all, which must differ in signs and weights only."""
-    generators = tuple(g for network in networks for g in network.architecture.generators)
-    whole = Network(replace(networks[0].architecture, generators=generators))
-    stacked = {
-        name: torch.cat([network.get_parameter(name) for network in networks])
-        for name, _ in whole.named_parameters()
-    }
-    whole.load_state_dict(networks[0].state_dict() | stacked)
-    return whole
-
-
-def reordered(network: Network, members: Sequence[int]) -> Network:
-    """A network with these members of `network`, in this order."""
-    generators = tuple(network.architecture.generators[member] for member in members)
-    picked = Network(replace(network.architecture, generators=generators))
-    weights = {name: value[list(members)] for name, value in network.named_parameters()}
-    picked.load_state_dict(network.state_dict() | weights)
-    return picked
+    def blank(self, picks: Picks) -> Stack:
+        generators = tuple(network.architecture.generators[k] for network, k in picks)  # type: ignore[union-attr, index]
+        return Network(replace(self.architecture, generators=generators))

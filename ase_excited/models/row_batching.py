@@ -4,6 +4,7 @@
 """
 
 import operator
+import sys
 from typing import Any
 
 import torch
@@ -52,6 +53,8 @@ class RowBatching(fx.Interpreter):
             return first @ second
         if kind is aten.new_zeros:
             return first.new_zeros(second)[None]
+        if kind is aten.slice_scatter and arguments[3:] == (0, sys.maxsize):
+            return second
         if kind is aten.cat:
             n_rows, *shape = max(first, key=Tensor.dim).shape
             parts = [part.expand(n_rows, *[-1] * len(shape)) for part in first]

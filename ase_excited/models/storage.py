@@ -1,4 +1,4 @@
-"""A network as JSON values and plain arrays, and back."""
+"""A network from the JSON values and plain arrays that describe it."""
 
 from typing import Any
 
@@ -8,41 +8,34 @@ import torch
 from ase_excited.core.arrays import Array
 from ase_excited.core.states import States
 from ase_excited.models.network import Architecture, Network
+from ase_excited.models.stack import Stack
 from ase_excited.models.symmetry import Element
 
 
-def describe_network(network: Network) -> dict[str, Any]:
-    architecture = network.architecture
-    return {
-        "numbers": architecture.numbers.tolist(),
-        "basis": architecture.basis.counts,
-        "members": network.n_members,
-        "generators": [[g._asdict() for g in member] for member in architecture.generators],
-        "widths": architecture.widths,
-        "heads": architecture.heads,
-    }
+def build_network(description: dict[str, Any], arrays: dict[str, Array], seed: int = 0) -> Stack:
+    """Untrained, from what `Stack.described` gives; the default backbone needs its "bonds"."""
+    basis, heads = States(description["basis"]), tuple(description["heads"])
+    if description["family"] != "descriptors":
+        from ase_excited.models.atomistic import AtomisticNetwork, Layout
 
-
-def network_weights(network: Network) -> dict[str, Array]:
-    return {name: value.numpy() for name, value in network.state_dict().items()}
-
-
-def restore_network(
-    description: dict[str, Any], bonds: Array, weights: dict[str, Array]
-) -> Network:
+        sizes = (description[name] for name in Layout._fields[2:])
+        return AtomisticNetwork(Layout(basis, heads, *sizes), description["members"], seed)
     generators = tuple(
         tuple(Element(tuple(g["order"]), g["parity"], tuple(g["signs"])) for g in member)
         for member in description["generators"]
     )
-    network = Network(
+    numbers, widths = np.array(description["numbers"]), tuple(description["widths"])
+    return Network(
         Architecture(
-            np.array(description["numbers"]),
-            bonds,
-            States(description["basis"]),
-            generators,
-            tuple(description["widths"]),
-            tuple(description["heads"]),
-        )
+            numbers, arrays["bonds"], basis, generators, widths, heads, description["towers"]
+        ),
+        seed,
     )
+
+
+def restore_network(
+    description: dict[str, Any], arrays: dict[str, Array], weights: dict[str, Array]
+) -> Stack:
+    network = build_network(description, arrays)
     network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     return network

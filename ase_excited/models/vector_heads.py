@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from ase_excited.core.arrays import Array
 from ase_excited.core.spin import norm_factors
 from ase_excited.core.states import States
-from ase_excited.models.descriptors import Descriptors, constant, product_action
+from ase_excited.models.descriptors import Descriptors, product_action
+from ase_excited.models.stack import constant
 from ase_excited.models.symmetry import Element
 
 RESIDUAL_UNIT = 0.2  # 1/Å per unit of output: about the size of the coupling
@@ -21,12 +22,17 @@ def pair_signs(groups: Sequence[Sequence[Element]], pairs: tuple[Array, ...]) ->
     return signs[..., pairs[0]] * signs[..., pairs[1]]
 
 
+def molecular_pairs(basis: States, axial: bool) -> tuple[Array, ...]:
+    """The pairs a ≤ b that have a dipole or, if `axial`, an SOC vector."""
+    return np.nonzero(np.triu(norm_factors(basis) > 0 if axial else basis.same_spin))
+
+
 def unpacking(pairs: tuple[Array, ...], size: int, mirror: int) -> Array:
     """The (P, K²) matrix that fills a symmetric (`mirror` 1) or antisymmetric (-1) matrix."""
     table = np.zeros((len(pairs[0]), size, size))
     table[np.arange(len(table)), pairs[1], pairs[0]] = mirror
     table[np.arange(len(table)), pairs[0], pairs[1]] = 1
-    return table.reshape(len(table), -1)
+    return table.reshape(len(table), size**2)
 
 
 class VectorHead(nn.Module):
@@ -131,8 +137,7 @@ class MolecularHead(VectorHead):
         basis: States,
         axial: bool,
     ) -> None:
-        coupled = norm_factors(basis) > 0 if axial else basis.same_spin
-        pairs = np.nonzero(np.triu(coupled))
+        pairs = molecular_pairs(basis, axial)
         slots = [(vector, -1) for vector in range(len(descriptors.vectors))]
         super().__init__(descriptors, groups, width, pairs, slots, axial)
         constant(self, "unpack", unpacking(pairs, len(basis), -1 if axial else 1).T)

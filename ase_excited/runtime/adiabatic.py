@@ -1,6 +1,9 @@
 """From a Hamiltonian's quasi-diabatic matrices to each member's adiabatic properties."""
 
+from __future__ import annotations
+
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,17 +12,16 @@ from ase_excited.core.properties import signed_gaps
 from ase_excited.core.provider import Memory, Request
 from ase_excited.core.spin import socs_from_vectors
 from ase_excited.core.states import States
-from ase_excited.runtime.hamiltonian import Hamiltonian, Matrices
-from ase_excited.runtime.overlaps import basis_overlaps
+from ase_excited.runtime.overlaps import basis_overlaps, following
+
+if TYPE_CHECKING:
+    from ase_excited.runtime.hamiltonian import Hamiltonian, Matrices
 
 
 def solve(
     hamiltonian: Hamiltonian, positions: Array, request: Request, previous: Memory | None
 ) -> tuple[dict[str, Array], Memory]:
-    """The requested quantities by name, each with leading axes (F, M), and the memory.
-
-    "gradients" holds the requested rows only. Of the NACs only "scaled_nacs" is given.
-    """
+    """The results, as in `Answer`, and the memory."""
     wanted, states, basis = request.quantities, hamiltonian.states, hamiltonian.basis
     matrices = hamiltonian.at(positions)
     energies, vectors = _eigenstates(matrices.potential, states, basis)
@@ -37,6 +39,8 @@ def solve(
     if hamiltonian.has_residual:
         if with_nacs or "overlaps" in wanted:
             residual = matrices.residual()
+            if hamiltonian.free_signs and previous is not None:
+                residual = following(residual, previous["residual"])
         shape = (*energies.shape[:2], len(basis.pairs[0]), *positions.shape[1:])
         memory["residual"] = np.full(shape, np.nan, np.float32) if residual is None else residual
         memory["positions"] = positions.copy()

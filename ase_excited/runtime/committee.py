@@ -1,8 +1,8 @@
-"""The committee: the provider that serves the members of one or more Hamiltonians as one."""
+"""The committee: the provider that serves the members of one or more models as one."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from ase import Atoms
@@ -13,10 +13,16 @@ from ase_excited.core.geometry import screen
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.properties import UNITS, Properties, nacs_from_scaled
 from ase_excited.core.provider import Batch, Memory, Request, require_served
-from ase_excited.runtime.hamiltonian import Hamiltonian
-from ase_excited.runtime.members import Answer, answer, concatenate, require_molecule
+from ase_excited.runtime.members import (
+    Answer,
+    Members,
+    SingleMember,
+    concatenate,
+    require_molecule,
+    tagged,
+    untagged,
+)
 from ase_excited.runtime.predict import predict
-from ase_excited.runtime.single_member import SingleMember
 from ase_excited.runtime.statistics import COUPLINGS, aligned, mean_and_std, mean_spread, of_member
 
 
@@ -33,38 +39,40 @@ class Committee:
     sources      the bundled names or paths that `load` was given
     """
 
-    def __init__(self, hamiltonians: Sequence[Hamiltonian], sources: Sequence[str] = ()) -> None:
-        if not hamiltonians:
+    def __init__(self, parts: Sequence[Members], sources: Sequence[str] = ()) -> None:
+        if not parts:
             raise InputError("A committee needs at least one model.")
-        first, *others = self.hamiltonians = tuple(hamiltonians)
-        for other in others:
-            require_molecule(other, first.numbers, first.charge)
-            if other.states != first.states:
-                raise InputError(
-                    f"Members must serve the same states, not {first.states} and {other.states}."
-                )
-        self.sources = tuple(sources)
+        self.parts, self.sources = tuple(parts), tuple(sources)
+        first = self._strictest = min(parts, key=lambda part: part.elements is not None)
         self.states, self.numbers = first.states, first.numbers
-        self.charge = next((h.charge for h in hamiltonians if h.charge is not None), None)
-        self.quantities = first.quantities.intersection(*(h.quantities for h in others))
-        self.notes = list(dict.fromkeys(n for h in hamiltonians for n in h.about.get("notes", [])))
-        self.n_members = sum(h.n_members for h in hamiltonians)
+        self.charge = next((part.charge for part in parts if part.charge is not None), None)
+        for part in parts:
+            require_molecule(part, self.numbers, self.charge)
+            if part.states != self.states:
+                raise InputError(
+                    f"Members must serve the same states, not {self.states} and {part.states}."
+                )
+        self.quantities = first.quantities.intersection(*(part.quantities for part in parts))
+        self.notes = list(dict.fromkeys(n for part in parts for n in part.about.get("notes", [])))
+        self.n_members = sum(part.n_members for part in parts)
         self.thresholds = {
-            name: max(h.thresholds.get(name, 0.0) for h in hamiltonians)
+            name: max(part.thresholds.get(name, 0.0) for part in parts)
             for name in UNITS
-            if any(name in h.thresholds for h in hamiltonians)
+            if any(name in part.thresholds for part in parts)
         }
         # Factors fitted to one file's spread say nothing about the spread between files.
-        self.calibration = {} if others else first.calibration
+        self.calibration = {} if parts[1:] else first.calibration
 
     def __repr__(self) -> str:
         return f"<Committee of {self.n_members} for {self.states}: {', '.join(self.sources)}>"
 
     def example(self) -> Atoms:
         """A geometry to start from: the training frame of lowest energy."""
-        if "geometry" not in self.hamiltonians[0].about:
+        about = self._strictest.about
+        if "geometry" not in about:
             raise InputError("This model holds no example geometry.")
-        return Atoms(self.numbers, self.hamiltonians[0].about["geometry"])
+        cell = np.array(about.get("cell", np.zeros((3, 3))))
+        return Atoms(self.numbers, about["geometry"], cell=cell, pbc=cell.any(1))
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Committee":
         """The same committee, with some of its `thresholds` replaced."""
@@ -78,7 +86,7 @@ class Committee:
 
     def member(self, index: int) -> "Committee":
         """One member as a model of its own, which has no spread."""
-        members = [(h, k) for h in self.hamiltonians for k in range(h.n_members)]
+        members = [(part, k) for part in self.parts for k in range(part.n_members)]
         if index not in range(len(members)):
             raise InputError(f"There is no member {index}: choose from 0 to {len(members) - 1}.")
         return Committee([SingleMember(*members[index])])
@@ -104,10 +112,12 @@ class Committee:
             require_served(request.quantities, self.quantities)
         if previous is None and "overlaps" in request.quantities:
             raise InputError("Overlaps need the previous geometry's memory; there is none yet.")
-        for hamiltonian in self.hamiltonians:
-            require_molecule(hamiltonian, batch.numbers, batch.charge)
-        positions, distances, problems = screen(batch.positions)
-        joined = self._ask_members(batch.numbers, positions, distances, request, previous)
+        for part in self.parts:
+            require_molecule(part, batch.numbers, batch.charge, batch.cell is not None)
+        positions, distances, problems = screen(batch.positions, batch.cell)
+        if problems:
+            batch = replace(batch, positions=positions)
+        joined = self._ask_members(batch, distances, request, previous)
         failures = joined.failures | problems
         if failures:
             for values in joined.results.values():
@@ -116,30 +126,24 @@ class Committee:
         prediction.failures = failures
         prediction.doubts = self._doubts(prediction) | joined.doubts | failures
         if request.gradients is not None and "gradients" in request.quantities:
-            for part in (prediction.mean, prediction.std, prediction.stacked):
-                if part is not None:
-                    part.gradients = _in_place_of_states(part, request.gradients)
+            for fields in (prediction.mean, prediction.std, prediction.stacked):
+                if fields is not None:
+                    fields.gradients = _in_place_of_states(fields, request.gradients)
         return prediction, joined.memory
 
-    def _ask_members(self, *arguments: Any) -> Answer:
-        """`answer` for each Hamiltonian, joined. The last argument is the previous memory."""
-        if len(self.hamiltonians) == 1:
-            return answer(self.hamiltonians[0], *arguments)
-        *common, previous = arguments
-        joined, parts = Answer({}, {}, {}, {}), []
-        for index, hamiltonian in enumerate(self.hamiltonians):
-            tag = f"{index}."
-            own = previous and {
-                key.removeprefix(tag): value
-                for key, value in previous.items()
-                if key.startswith(tag)
-            }
-            part = answer(hamiltonian, *common, own)  # type: ignore[call-arg]
-            parts.append(part.results)
-            joined.memory |= {tag + key: value for key, value in part.memory.items()}
-            joined.doubts |= part.doubts
-            joined.failures |= part.failures
-        joined.results = concatenate(tuple(parts), 1)
+    def _ask_members(
+        self, batch: Batch, distances: Array | None, request: Request, previous: Memory | None
+    ) -> Answer:
+        if len(self.parts) == 1:
+            return self.parts[0].answer(batch, distances, request, previous)
+        joined, results = Answer({}, {}, {}, {}), []
+        for index, part in enumerate(self.parts):
+            answer = part.answer(batch, distances, request, untagged(str(index), previous))
+            results.append(answer.results)
+            joined.memory |= tagged(str(index), answer.memory)
+            joined.doubts |= answer.doubts
+            joined.failures |= answer.failures
+        joined.results = concatenate(results, 1)
         return joined
 
     def _reduce(self, stacked: dict[str, Array], request: Request) -> Prediction:
@@ -206,5 +210,5 @@ def _in_place_of_states(part: Properties, wanted: Array) -> Array:
         gradients[..., wanted, :, :] = rows
     else:
         frames = np.arange(len(rows))[:, None]
-        gradients[frames, ..., wanted, :, :] = np.moveaxis(rows, -3, 1)
+        gradients[frames, ..., wanted, :, :] = rows.swapaxes(1, -3)
     return gradients

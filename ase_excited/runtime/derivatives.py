@@ -1,5 +1,7 @@
 """Derivatives of dipoles and SOCs, by central differences on any provider."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ase_excited.core.arrays import Array
@@ -18,7 +20,7 @@ def coupling_slopes(provider: Provider, batch: Batch, memory: Memory, quantity: 
     shifts = STEP * np.eye(3 * n_atoms).reshape(-1, n_atoms, 3)
     displaced = batch.positions[:, None] + np.concatenate([shifts, -shifts])
     prediction, _ = provider.evaluate(
-        Batch(batch.numbers, displaced.reshape(-1, n_atoms, 3), batch.charge),
+        replace(batch, positions=displaced.reshape(-1, n_atoms, 3)),
         Request.of(quantity),
         select_frames(memory, np.arange(n_frames).repeat(6 * n_atoms)),
     )

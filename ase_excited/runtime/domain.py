@@ -7,38 +7,38 @@ import numpy as np
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.bonds import covalent_lengths, order_by_bonds
-from ase_excited.core.geometry import atom_pairs, pair_table
+from ase_excited.core.geometry import atom_pairs, pair_distances, pair_table
 
 
-def fingerprints(distances: Array) -> Array:
+def fingerprints(positions: Array) -> Array:
     """Four numbers per frame that neither moving the molecule nor reordering its atoms changes."""
-    return np.stack([np.cos(distances * wave).mean(-1) for wave in (1, 2, 3, 5)], -1)
+    parts = np.array_split(positions, len(positions) * positions.shape[1] ** 2 // 10**6 + 1)
+    waves = np.array([1, 2, 3, 5])[:, None]
+    sums = [np.cos(pair_distances(part)[:, None] * waves).sum(2) for part in parts]
+    return np.concatenate(sums) / max(1, len(atom_pairs(positions.shape[1])[0]))
+
+
+def atoms_reordered(values: Array, orders: Array) -> Array:
+    """(F, ..., N, 3) with each frame's atom k taken from its atom `orders[frame, k]`."""
+    return np.moveaxis(values[np.arange(len(orders))[:, None], ..., orders, :], 1, -2)
 
 
 @dataclass(eq=False)
 class Domain:
     """In the model's order of atoms; `bonds`, `shortest` and `longest` run over `atom_pairs`.
 
-    `seen` holds the `fingerprints` of the frames that it was trained or calibrated on. An *order*
-    is (N,): the model's atom k is the caller's atom order[k].
+    An *order* is (N,): the model's atom k is the caller's atom order[k].
     """
 
     numbers: Array
     bonds: Array
     shortest: Array
     longest: Array
-    seen: Array
 
     @cached_property
     def _bond_test(self) -> tuple[Array, Array, Array]:
         bonds_first = np.argsort(~self.bonds, kind="stable")
         return bonds_first, covalent_lengths(self.numbers)[bonds_first], self.bonds.sum()
-
-    def has_seen(self, distances: Array) -> Array:
-        """Whether each frame is among those `seen`, (F,)."""
-        from scipy.spatial import KDTree
-
-        return KDTree(self.seen).query(fingerprints(distances))[0] < 1e-5
 
     def orders(self, numbers: Array, distances: Array) -> tuple[Array, list[int]]:
         """The order of each frame, (F, N), and the frames for which there is none.

@@ -5,14 +5,17 @@ Everything adiabatic (energies, gradients, NACs, overlaps, signs) follows from t
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import ClassVar
 
 from ase_excited.core.arrays import Array
+from ase_excited.core.errors import InputError
+from ase_excited.core.provider import Batch, Memory, Request, select_frames
 from ase_excited.core.states import States
-from ase_excited.runtime.domain import Domain
-
-ALWAYS_SERVED = frozenset({"energies", "gradients", "nacs", "scaled_nacs", "overlaps"})
+from ase_excited.runtime.adiabatic import solve
+from ase_excited.runtime.domain import Domain, atoms_reordered
+from ase_excited.runtime.members import Answer, Members, concatenate, symbols
 
 
 class Matrices(ABC):
@@ -45,32 +48,75 @@ class Matrices(ABC):
 
 
 @dataclass(eq=False, kw_only=True)
-class Hamiltonian(ABC):
-    """M members that are evaluated together.
+class Hamiltonian(Members):
+    """Members that serve the lowest eigenstates of each multiplicity.
 
-    states        those served: the lowest eigenstates of each multiplicity
-    basis         the K basis states: as many or more of the same multiplicities
-    numbers       (N,) atomic numbers, in the order that `at` expects
-    charge        total charge; None if unknown, and then any is accepted
+    basis         the K basis states: as many as `states`, or more, of the same multiplicities
+    free_signs    whether the residual comes with an arbitrary sign per pair and geometry
     domain        maps other atom orders and knows the training range; with None the atoms
                   must come in the order of `numbers`
-    thresholds    per quantity, the spread above which a geometry is untrusted
-    calibration   per quantity, the factor that turns the spread into a 95% interval
-    about         provenance and notes, as JSON values
     """
 
-    states: States
     basis: States
-    numbers: Array
-    charge: int | None = None
-    n_members: int = 1
-    quantities: frozenset[str] = ALWAYS_SERVED
     has_residual: bool = False
+    free_signs: bool = False
     domain: Domain | None = None
-    thresholds: dict[str, float] = field(default_factory=dict)
-    calibration: dict[str, float] = field(default_factory=dict)
-    about: dict[str, Any] = field(default_factory=dict)
+
+    chunk_atoms: ClassVar[int] = 1024  # per pass: keeps activations in the processor's cache
+    # A lone frame's matrix products round differently, so a batch's chunks never hold one.
+    fewest_per_chunk: ClassVar[int] = 3
 
     @abstractmethod
     def at(self, positions: Array) -> Matrices:
         """The matrices at finite `positions`, (F, N, 3), in Å."""
+
+    def chunks(self, positions: Array) -> list[slice]:
+        """Equal slices of the frames, each small enough for one pass."""
+        total, size = len(positions), self.chunk_atoms // positions.shape[1]
+        count = -(-total // max(self.fewest_per_chunk, size))
+        return [slice(*ends) for ends in pairwise(total * k // count for k in range(count + 1))]
+
+    def answer(
+        self, batch: Batch, distances: Array | None, request: Request, previous: Memory | None
+    ) -> Answer:
+        domain, positions = self.domain, batch.positions
+        if domain is None or distances is None:
+            if batch.numbers.tolist() != self.numbers.tolist():
+                order = " ".join(symbols(self.numbers))
+                raise InputError(f"This model needs its atoms in the order {order}.")
+            return Answer(*self._solve_in_chunks(positions, request, previous), {}, {})
+        failures = {}
+        if previous is None:
+            orders, unmapped = domain.orders(batch.numbers, distances)
+            for frame in unmapped:
+                failures[frame] = (
+                    "its bonds differ from those the model was trained on, so its atoms cannot be "
+                    f"mapped: list them in the model's order, {' '.join(symbols(domain.numbers))}"
+                )
+        else:
+            orders = previous["order"]
+        reordered = (orders[:, 1:] < orders[:, :-1]).any()
+        if reordered:
+            positions = atoms_reordered(positions, orders)
+        results, memory = self._solve_in_chunks(positions, request, previous)
+        memory["order"] = orders
+        if reordered:
+            for name in results.keys() & {"gradients", "scaled_nacs"}:
+                results[name] = atoms_reordered(results[name], orders.argsort(1))
+        doubts = domain.outside(distances, orders if reordered else None)
+        return Answer(results, memory, doubts, failures)
+
+    def _solve_in_chunks(
+        self, positions: Array, request: Request, previous: Memory | None
+    ) -> tuple[dict[str, Array], Memory]:
+        if len(positions) == 1:
+            return solve(self, positions, request, previous)
+        parts = []
+        for frames in self.chunks(positions):
+            part = request
+            if request.gradients is not None and request.gradients.ndim == 2:
+                part = replace(request, gradients=request.gradients[frames])
+            before = None if previous is None else select_frames(previous, frames)
+            parts.append(solve(self, positions[frames], part, before))
+        results, memories = zip(*parts, strict=True)
+        return (concatenate(results, 0), concatenate(memories, 0)) if parts[1:] else parts[0]

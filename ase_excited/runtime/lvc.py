@@ -10,7 +10,8 @@ from ase_excited.core.errors import InputError
 from ase_excited.core.spin import socs_from_program, vectors_from_socs, wigner_eckart_misfit
 from ase_excited.core.states import States
 from ase_excited.io.lvc_template import Template, Term, read_template
-from ase_excited.runtime.hamiltonian import ALWAYS_SERVED, Hamiltonian, Matrices
+from ase_excited.runtime.hamiltonian import Hamiltonian, Matrices
+from ase_excited.runtime.members import ALWAYS_SERVED
 
 MAX_SOC_MISFIT = 0.02  # leaves room for couplings that were printed to 0.01/cm
 FRAME_TOLERANCE = 1e-4  # Å

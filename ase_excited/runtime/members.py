@@ -1,7 +1,9 @@
-"""One Hamiltonian's members on a caller's batch: the molecule is checked and its atoms mapped."""
+"""What a committee is made of: members that are evaluated together, and their answer."""
 
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 from ase.data import chemical_symbols
@@ -9,21 +11,75 @@ from ase.formula import Formula
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
-from ase_excited.core.provider import Memory, Request, select_frames
-from ase_excited.runtime.adiabatic import solve
-from ase_excited.runtime.hamiltonian import Hamiltonian
+from ase_excited.core.provider import Batch, Memory, Request
+from ase_excited.core.states import States
 
-CHUNK_ATOMS = 1024  # atoms per pass: keeps a network's activations in the processor's cache
+ALWAYS_SERVED = frozenset({"energies", "gradients", "nacs", "scaled_nacs", "overlaps"})
 
 
 @dataclass(slots=True, eq=False)
 class Answer:
-    """`results` as from `solve`, in the caller's order of atoms; the rest as in `Prediction`."""
+    """`results` are the requested quantities by name, after axes (F, M), in the caller's atoms.
+
+    "gradients" holds the requested rows only. Of the NACs only "scaled_nacs" is given. The rest
+    is as in `Prediction`.
+    """
 
     results: dict[str, Array]
     memory: Memory
     doubts: dict[int, str]
     failures: dict[int, str]
+
+
+@dataclass(eq=False, kw_only=True)
+class Members(ABC):
+    """M members, as one model file holds them.
+
+    states        those served
+    numbers       (N,) the atomic numbers of the molecule, in the model's order
+    elements      if set, any molecule or cell of these is served and `numbers` is an example
+    charge        total charge; None if unknown, and then any is accepted
+    thresholds    per quantity, the spread above which a geometry is untrusted
+    calibration   per quantity, the factor that turns the spread into a 95% interval
+    seen          the `fingerprints` of the frames that it was trained or calibrated on
+    about         provenance and notes, as JSON values
+    """
+
+    states: States
+    numbers: Array
+    elements: Array | None = None
+    charge: int | None = None
+    n_members: int = 1
+    quantities: frozenset[str] = ALWAYS_SERVED
+    thresholds: dict[str, float] = field(default_factory=dict)
+    calibration: dict[str, float] = field(default_factory=dict)
+    seen: Array | None = None
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @abstractmethod
+    def answer(
+        self, batch: Batch, distances: Array | None, request: Request, previous: Memory | None
+    ) -> Answer:
+        """Evaluate a batch that `require_molecule` passed, with what `screen` made of it."""
+
+    def described(self) -> dict[str, Any]:
+        """The fields above, for members that wrap these."""
+        return {field.name: getattr(self, field.name) for field in fields(Members)}
+
+
+class SingleMember(Members):
+    """Members are evaluated as one stack, so this costs as much as all of them."""
+
+    def __init__(self, whole: Members, index: int) -> None:
+        super().__init__(
+            **whole.described() | {"n_members": 1, "thresholds": {}, "calibration": {}}
+        )
+        self._whole, self._member = whole, slice(index, index + 1)
+
+    def answer(self, *arguments: Any) -> Answer:  # type: ignore[override]
+        answer = self._whole.answer(*arguments)
+        answer.results = {name: values[:, self._member] for name, values in answer.results.items()}
+        return answer
 
 
 def formula(numbers: Array) -> str:
@@ -34,86 +90,47 @@ def symbols(numbers: Array) -> list[str]:
     return [chemical_symbols[number] for number in numbers]
 
 
-def atoms_reordered(values: Array, orders: Array) -> Array:
-    """(F, ..., N, 3) with each frame's atom k taken from its atom `orders[frame, k]`."""
-    return np.moveaxis(values[np.arange(len(orders))[:, None], ..., orders, :], 1, -2)
-
-
-def require_molecule(hamiltonian: Hamiltonian, numbers: Array, charge: int | None) -> None:
-    """Refuse other elements, another composition or another charge."""
-    own = hamiltonian.numbers
+def require_molecule(
+    members: Members, numbers: Array, charge: int | None, periodic: bool = False
+) -> None:
+    """Refuse other elements, another composition or charge, and a cell for a molecular model."""
+    own, any_molecule = members.numbers, members.elements is not None
     if numbers.tolist() != own.tolist():
-        unknown = np.setdiff1d(numbers, own)
-        if len(unknown):
+        known = np.unique(own) if members.elements is None else members.elements
+        if unknown := set(numbers.tolist()) - set(known.tolist()):
             raise InputError(
-                f"The model does not know {', '.join(symbols(unknown))}: it is for "
-                f"{formula(own)}, with the elements {', '.join(symbols(np.unique(own)))}."
+                f"The model does not know {', '.join(symbols(np.array(sorted(unknown))))}: it is "
+                f"for {'systems' if any_molecule else formula(own) + ','} with the elements "
+                f"{', '.join(symbols(known))}."
             )
-        if sorted(numbers) != sorted(own):
+        if not len(numbers) or not (any_molecule or sorted(numbers) == sorted(own)):
             raise InputError(
                 f"The model is for {formula(own)}, not {formula(numbers) or 'no atoms'}: "
                 "use a model trained on this molecule."
             )
-        if hamiltonian.domain is None:
-            raise InputError(f"This model needs its atoms in the order {' '.join(symbols(own))}.")
-    if charge is not None and hamiltonian.charge not in (None, charge):
+    if periodic and not any_molecule:
         raise InputError(
-            f"The model is for charge {hamiltonian.charge:+d}, but charge {charge:+d} was given: "
+            "The atoms are periodic, but this model is for a molecule: make the molecule whole "
+            "and set pbc to False."
+        )
+    if charge is not None and members.charge not in (None, charge):
+        raise InputError(
+            f"The model is for charge {members.charge:+d}, but charge {charge:+d} was given: "
             "correct the charge, or use a model trained for it."
         )
 
 
-def answer(
-    hamiltonian: Hamiltonian,
-    numbers: Array,
-    positions: Array,
-    distances: Array,
-    request: Request,
-    previous: Memory | None,
-) -> Answer:
-    """Evaluate screened `positions`, whose `pair_distances` are `distances`."""
-    domain = hamiltonian.domain
-    if domain is None:
-        return Answer(*_solve_in_chunks(hamiltonian, positions, request, previous), {}, {})
-    failures = {}
-    if previous is None:
-        orders, unmapped = domain.orders(numbers, distances)
-        for frame in unmapped:
-            failures[frame] = (
-                "its bonds differ from those the model was trained on, so its atoms cannot be "
-                f"mapped: list them in the model's order, {' '.join(symbols(domain.numbers))}"
-            )
-    else:
-        orders = previous["order"]
-    reordered = (orders[:, 1:] < orders[:, :-1]).any()
-    if reordered:
-        positions = atoms_reordered(positions, orders)
-    results, memory = _solve_in_chunks(hamiltonian, positions, request, previous)
-    memory["order"] = orders
-    if reordered:
-        for name in results.keys() & {"gradients", "scaled_nacs"}:
-            results[name] = atoms_reordered(results[name], orders.argsort(1))
-    doubts = domain.outside(distances, orders if reordered else None)
-    return Answer(results, memory, doubts, failures)
-
-
-def _solve_in_chunks(
-    hamiltonian: Hamiltonian, positions: Array, request: Request, previous: Memory | None
-) -> tuple[dict[str, Array], Memory]:
-    # Equal chunks never hold a lone frame, whose matrix products would round differently.
-    count = -(-len(positions) // max(3, CHUNK_ATOMS // positions.shape[1]))
-    if count == 1:
-        return solve(hamiltonian, positions, request, previous)
-    parts = []
-    for start, stop in pairwise(len(positions) * k // count for k in range(count + 1)):
-        frames, part = slice(start, stop), request
-        if request.gradients is not None and request.gradients.ndim == 2:
-            part = replace(request, gradients=request.gradients[frames])
-        before = None if previous is None else select_frames(previous, frames)
-        parts.append(solve(hamiltonian, positions[frames], part, before))
-    results, memories = zip(*parts, strict=True)
-    return concatenate(results, 0), concatenate(memories, 0)
-
-
-def concatenate(parts: "tuple[dict[str, Array], ...]", axis: int) -> dict[str, Array]:
+def concatenate(parts: Sequence[dict[str, Array]], axis: int) -> dict[str, Array]:
     return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
+
+
+def tagged(tag: str, memory: Memory) -> Memory:
+    """`memory` under keys that another part's cannot clash with."""
+    return {f"{tag}.{key}": value for key, value in memory.items()}
+
+
+def untagged(tag: str, memory: Memory | None) -> Memory | None:
+    if memory is None:
+        return None
+    start = f"{tag}."
+    return {key.removeprefix(start): v for key, v in memory.items() if key.startswith(start)}

@@ -98,7 +98,7 @@ def provider_request(request: QMIn, model: Committee) -> Request:
         raise InputError("The request asks for nothing: add a line such as H, DM or GRAD.")
     if "nacdt" in request.tasks and not request.dt:
         raise InputError("NACDT needs the time step: add a line 'dt' in atomic units.")
-    require_molecule(model.hamiltonians[0], request.numbers, request.charge)
+    require_molecule(model.parts[0], request.numbers, request.charge)
     states, _ = _selection(model.states, request.states)
     lacking = {task for task in request.tasks - _FLAGS if TASKS[task] not in model.quantities}
     if "soc" in lacking and norm_factors(request.states).any():
@@ -129,7 +129,7 @@ def _refuse_laser(path: Path) -> None:
 
 def _in_fixed_frame(model: Committee, batch: Batch, place: Place) -> Committee | None:
     """A vibronic model as SHARC runs it, for as long as a trajectory has stayed in its frame."""
-    vibronic, *others = model.hamiltonians
+    vibronic, *others = model.parts
     if others or not isinstance(vibronic, Vibronic):
         return None
     if place.previous and not place.previous.fixed_frame:

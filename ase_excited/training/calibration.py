@@ -11,8 +11,6 @@ from ase_excited.training.comparison import compare
 COVERAGE = 0.95
 # A geometry is untrusted at this many times the spread that this share of validation frames has.
 THRESHOLD_FACTOR, THRESHOLD_QUANTILE = 2.0, 0.95
-# NACs and overlaps differ most where the model is needed most, at a cone, so they do not count.
-JUDGED = ("energies", "gradients", "scaled_nacs", "dipoles", "socs")
 
 
 class Calibration(NamedTuple):
@@ -23,12 +21,14 @@ class Calibration(NamedTuple):
     errors: dict[str, float]
 
 
-def calibrate(committee: Committee, val: Dataset) -> Calibration:
+def calibrate(committee: Committee, val: list[Dataset], labels: list[str]) -> Calibration:
+    """Only the spread of quantities that had `labels` counts towards the verdict."""
+    judged = {"gradients", *("socs" if name == "soc_norms" else name for name in labels)}
     comparison = compare(committee, val)
     thresholds = {
         name: THRESHOLD_FACTOR * float(np.quantile(spread, THRESHOLD_QUANTILE))
         for name, spread in comparison.spread.items()
-        if name in JUDGED and spread.any()
+        if name in judged and np.quantile(spread, THRESHOLD_QUANTILE) > 0
     }
     factors, errors = {}, {}
     for name, pairs in comparison.quantities.items():

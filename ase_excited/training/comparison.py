@@ -1,6 +1,8 @@
 """A committee's predictions beside reference labels, with the labels' state signs fitted."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,15 +10,15 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.elements import independent_elements
 from ase_excited.core.errors import InputError
+from ase_excited.core.prediction import Prediction
 from ase_excited.core.properties import Properties
-from ase_excited.core.provider import Batch, Request
+from ase_excited.core.provider import Batch, Provider, Request, stated_cell
 from ase_excited.core.spin import norm_factors, soc_norms
 from ase_excited.core.states import States
 from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.members import concatenate
 from ase_excited.runtime.statistics import COUPLINGS, aligned
 
-FRAMES_PER_CALL = 256
+ATOMS_PER_CALL = 2048
 # Raw NACs diverge at a cone, where one frame would outweigh all others.
 COMPARED = ("energies", "gradients", "scaled_nacs", "dipoles", "socs")
 
@@ -45,21 +47,38 @@ class Comparison:
     trusted: Array
 
 
-def compare(committee: Committee, data: Dataset) -> Comparison:
-    """For every quantity that both have. They must have the same states."""
-    if data.states != committee.states:
+def predictions(
+    provider: Provider, data: Dataset, request: Request
+) -> Iterator[tuple[Dataset, Prediction]]:
+    """Runs of frames that share a cell, each with the provider's answer."""
+    if data.states != provider.states:
         raise InputError(
-            f"The model serves {committee.states} but the data has {data.states}: give --states "
+            f"The model serves {provider.states} but the data has {data.states}: give --states "
             "to keep the model's."
         )
-    parts = [
-        _compare_some(committee, data.select(slice(start, start + FRAMES_PER_CALL)), start)
-        for start in range(0, len(data), FRAMES_PER_CALL)
-    ]
-    joined = concatenate(tuple(parts), 0)
+    starts = set(range(0, len(data), max(1, ATOMS_PER_CALL // len(data.numbers))))
+    if data.cell is not None:
+        starts.update(np.diff(data.cell, axis=0).any((1, 2)).nonzero()[0] + 1)
+    for start, stop in pairwise([*sorted(starts), len(data)]):
+        part = data.select(slice(start, stop))
+        batch = Batch(part.numbers, part.positions, part.charge, stated_cell(part[0].atoms))
+        prediction, _ = provider.evaluate(batch, request)
+        for frame in np.isnan(prediction.mean.energies).any(1).nonzero()[0].tolist():
+            cause = prediction.doubts[frame]
+            raise InputError(f"Frame {start + frame} of the data cannot be used: {cause}.")
+        yield part, prediction
+
+
+def compare(committee: Committee, datasets: Sequence[Dataset]) -> Comparison:
+    """For every quantity that both have. They must have the same states."""
+    labelled = {"socs" for data in datasets if data.soc_norms is not None}
+    labelled = labelled.union(*(data.labels.arrays() for data in datasets))
+    request = Request(committee.quantities.intersection(COMPARED, labelled | {"gradients"}))
+    parts = [_beside(*run) for data in datasets for run in predictions(committee, data, request)]
+    joined = {name: _joined(name, parts) for name in set().union(*parts)}
     quantities = {
         name: Pairs(
-            _row_names(data.states, name),
+            _row_names(committee.states, name),
             *(joined.get(f"{name} {part}") for part in ("predicted", "reference", "std")),  # type: ignore[arg-type]
         )
         for name in (*COMPARED, "soc_norms")
@@ -69,16 +88,25 @@ def compare(committee: Committee, data: Dataset) -> Comparison:
     return Comparison(quantities, spread, joined["trusted"])
 
 
-def _compare_some(committee: Committee, data: Dataset, first_frame: int) -> dict[str, Array]:
+def _joined(name: str, parts: list[dict[str, Array]]) -> Array:
+    """Along the frames, with NaN for what a part lacks and for a smaller molecule's atoms."""
+    found = [part[name] for part in parts if name in part]
+    if found[0].ndim == 1:
+        return np.concatenate(found)
+    blocks, width = [], max(values.shape[2] for values in found)
+    for part in parts:
+        blocks.append(
+            np.full((len(part["trusted"]), found[0].shape[1], width), np.nan, found[0].dtype)
+        )
+        if name in part:
+            blocks[-1][..., : part[name].shape[2]] = part[name]
+    return np.concatenate(blocks)
+
+
+def _beside(data: Dataset, prediction: Prediction) -> dict[str, Array]:
     states = data.states
-    request = Request(committee.quantities.intersection(COMPARED))
-    prediction, _ = committee.evaluate(Batch(data.numbers, data.positions, data.charge), request)
-    for frame, cause in prediction.failures.items():
-        raise InputError(f"Frame {first_frame + frame} of the data cannot be used: {cause}.")
-    for frame in np.isnan(prediction.mean.energies).any(1).nonzero()[0].tolist():
-        raise InputError(f"In frame {first_frame + frame}, {prediction.doubts[frame]}.")
     arrays = prediction.spread | {"trusted": np.asarray(prediction.trusted)}
-    for name in request.quantities & data.labels.arrays().keys():
+    for name in prediction.mean.arrays().keys() & data.labels.arrays().keys() & set(COMPARED):
         predicted = getattr(prediction.mean, name)
         parts = {"predicted": predicted, "reference": _facing(predicted, data.labels, name)}
         if prediction.std is not None:

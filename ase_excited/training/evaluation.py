@@ -5,16 +5,17 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
-from ase_excited.core.geometry import pair_distances
 from ase_excited.core.properties import UNITS
-from ase_excited.data.reading import read_dataset
+from ase_excited.data.reading import read_datasets
+from ase_excited.data.realigning import realigned
 from ase_excited.runtime.committee import Committee
+from ase_excited.runtime.domain import fingerprints
 from ase_excited.runtime.loading import load
-from ase_excited.runtime.members import require_molecule
 from ase_excited.training.comparison import Comparison, Pairs, compare
 
 GAP_EDGES = (0.0, 0.5, 1.0, 2.0, np.inf)  # eV
@@ -30,29 +31,29 @@ class Evaluation:
 
 
 def evaluate(model: Any, data: Any, part: str | None = None) -> Evaluation:
-    """Compare anything that `load` takes with anything that `read_dataset` takes.
+    """Compare anything that `load` takes with anything that `read_datasets` takes.
 
     `part` is "train", "val", "test" or "all". By default it is the test split or, without one,
     all of the data; frames that the model was fitted on are then left out, if any others remain.
     """
-    committee, dataset = load(model), read_dataset(data)
+    committee, datasets = load(model), [realigned(one) for one in read_datasets(data)]
     if part not in (None, "all", *SPLITS):
         raise InputError(f"There is no part {part!r}: choose from all, {', '.join(SPLITS)}.")
-    require_molecule(committee.hamiltonians[0], dataset.numbers, dataset.charge)
-    name = part or ("test" if len(dataset.part("test")) else "all")
-    frames = dataset if name == "all" else dataset.part(name)
-    if not len(frames):
+    name = part or ("test" if any(len(one.part("test")) for one in datasets) else "all")
+    datasets = [one for one in (d if name == "all" else d.part(name) for d in datasets) if len(one)]
+    if not datasets:
         raise InputError(f"The data has no {name} frames: choose another part.")
-    seen = _seen(committee, frames)
-    left_out = 0 if part or seen.all() else int(seen.sum())
+    seen = [_seen(committee, one) for one in datasets]
+    n_seen = int(sum(map(np.sum, seen)))
+    left_out = 0 if part or n_seen == sum(map(len, datasets)) else n_seen
     if left_out:
-        frames, seen = frames.select(~seen), seen[~seen]
-    comparison = compare(committee, frames)
-    gaps = _smallest_gaps(frames)
+        datasets = [one.select(~mask) for one, mask in zip(datasets, seen, strict=True)]
+    comparison = compare(committee, datasets)
+    gaps = np.concatenate([_smallest_gaps(one) for one in datasets])
     summary = {
         "part": name,
-        "frames": len(frames),
-        "frames_seen_in_training": int(seen.sum()),
+        "frames": len(gaps),
+        "frames_seen_in_training": n_seen - left_out,
         "frames_left_out_as_seen": left_out,
         "trusted": float(comparison.trusted.mean()),
         "errors": {
@@ -65,11 +66,12 @@ def evaluate(model: Any, data: Any, part: str | None = None) -> Evaluation:
 
 
 def _seen(committee: Committee, data: Dataset) -> Array:
-    seen = np.zeros(len(data), bool)
-    for hamiltonian in committee.hamiltonians:
-        if hamiltonian.domain is not None:
-            seen |= hamiltonian.domain.has_seen(pair_distances(data.positions))
-    return seen
+    """Whether each frame, in any position and order of atoms, went into the model, (F,)."""
+    known = [part.seen for part in committee.parts if part.seen is not None]
+    if not known:
+        return np.zeros(len(data), bool)
+    marks = np.nan_to_num(fingerprints(data.positions))
+    return KDTree(np.concatenate(known)).query(marks)[0] < 1e-5
 
 
 def _smallest_gaps(data: Dataset) -> Array:

@@ -8,7 +8,7 @@ import torch
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import TrainingError
-from ase_excited.models.network import Network
+from ase_excited.models.stack import Stack
 from ase_excited.training.loss import member_losses
 from ase_excited.training.muon import Optimiser
 from ase_excited.training.problem import Problem
@@ -18,7 +18,7 @@ WARM_UP_STEPS = 30
 # Where the processor has bfloat16 products, all but the end of the schedule uses them.
 FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 EXACT_SHARE = 0.1
-MAX_VALIDATION_FRAMES = 1024
+VALIDATION_BATCHES = 10
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Stretch:
 class Fit:
     """A network in training. The learning rate falls linearly to zero over the schedule."""
 
-    def __init__(self, network: Network, seed: list[int], batch_size: int) -> None:
-        self.network, self.optimiser = network, Optimiser(network)
+    def __init__(self, network: Stack, seed: list[int], batch_size: int, device: str) -> None:
+        self.network, self.device = network.to(device), device
+        self.optimiser = Optimiser(self.network)
         self.seed, self.batch_size, self.steps_done = seed, batch_size, 0
         self.train_loss = self.val_loss = np.full(network.n_members, np.nan)
 
@@ -53,44 +54,47 @@ class Fit:
         while done < 1:
             if len(queue) < self.batch_size:
                 queue = random.permutation(len(problem.train))
-            frames, queue = torch.tensor(queue[: self.batch_size]), queue[self.batch_size :]
+            frames, queue = queue[: self.batch_size], queue[self.batch_size :]
             order = random.choice(problem.orders) if problem.needs_augmentation else None
             remaining = 1 - stretch.start - done * (stretch.stop - stretch.start)
-            losses.append(self._step(problem, problem.train.batch(frames, order), remaining))
+            batch = problem.train.batch(frames, order, self.device)
+            losses.append(self._step(problem, batch, remaining))
             if stretch.steps is None:
                 done = (time.monotonic() - began) / stretch.seconds
             else:
                 done = len(losses) / stretch.steps
-        self.train_loss, self.val_loss = (
-            np.mean(losses[len(losses) * 3 // 4 :], 0),
-            self._validate(problem),
-        )
+        self.train_loss = np.mean(losses[len(losses) * 3 // 4 :], 0)
+        self.val_loss = self._validate(problem)
         return self
 
     def _step(self, problem: Problem, batch: Targets, remaining: float) -> Array:
-        settings = problem.settings
         self.steps_done += 1
-        coarse = FAST_BFLOAT16 and remaining > EXACT_SHARE
+        fast = FAST_BFLOAT16 and self.device == "cpu"
+        coarse = fast and remaining > EXACT_SHARE
         try:
-            losses = member_losses(self.network, batch, problem.weights, coarse)
+            losses = member_losses(
+                self.network, batch, problem.weights, problem.has_eigenvectors, coarse
+            )
             diverged = not losses.isfinite().all()
         except torch.linalg.LinAlgError:
             diverged = True
         if diverged:
             raise TrainingError(
                 f"The fit diverged at step {self.steps_done}: lower learning_rate (now "
-                f"{settings.learning_rate}), and check the data's units."
+                f"{problem.learning_rate}), and check the data's units."
             )
         losses.sum().backward()
-        rate = settings.learning_rate * remaining * min(1, self.steps_done / WARM_UP_STEPS)
-        self.optimiser.step(self.steps_done, rate, settings.weight_decay, FAST_BFLOAT16)
-        return losses.detach().numpy()
+        rate = problem.learning_rate * remaining * min(1, self.steps_done / WARM_UP_STEPS)
+        self.optimiser.step(self.steps_done, rate, problem.settings.weight_decay, fast)
+        return losses.detach().cpu().numpy()
 
     @torch.no_grad()
     def _validate(self, problem: Problem) -> Array:
-        frames = torch.arange(0, len(problem.val), len(problem.val) // MAX_VALIDATION_FRAMES + 1)
-        total = sum(
-            member_losses(self.network, problem.val.batch(part), problem.weights) * len(part)
-            for part in frames.split(64)
-        )
-        return np.asarray(total) / len(frames)
+        size = 2 * self.batch_size
+        frames = np.arange(0, len(problem.val), len(problem.val) // (VALIDATION_BATCHES * size) + 1)
+        total = np.zeros(self.network.n_members)
+        for part in np.array_split(frames, -(-len(frames) // size)):
+            batch = problem.val.batch(part, device=self.device)
+            losses = member_losses(self.network, batch, problem.weights, problem.has_eigenvectors)
+            total += losses.cpu().numpy() * len(part)
+        return total / len(frames)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ase_excited.core.signs import best_signs
 from ase_excited.core.states import States
-from ase_excited.models.network import Network
+from ase_excited.models.stack import Stack
 from ase_excited.training.targets import Targets, packed_pairs
 
 SMOOTHING = 1e-3  # eV; eigenvectors of levels closer than this get a damped derivative
@@ -32,32 +32,38 @@ class _Eigh(torch.autograd.Function):
         return vectors @ (inner + torch.diag_embed(of_values)) @ vectors.mT
 
 
-def adiabatic(
-    network: Network,
-    states: States,
-    levels: Tensor,
-    positions: Tensor,
-    wanted: set[str],
-    coarse: bool = False,
-) -> dict[str, Tensor]:
-    """Each member's properties in the packed shapes of `Targets`, after axes (M, F).
-
-    `levels`, (K,), is added to the diagonal of the network's potential.
-    """
-    basis, trunk = network.architecture.basis, network(positions, coarse)
-    size = len(basis)
-    potential = trunk.potential.unflatten(2, (size, size)) + torch.diag(levels)
-    energy_blocks, vector_blocks = [], []
+def _eigenstates(potential: Tensor, states: States, basis: States) -> tuple[Tensor, Tensor]:
+    """Energies (M, F, S), and eigenvectors as rows, (M, F, S, K)."""
+    energies, vectors = [], []
     for multiplicity, served in states.blocks.items():
         block, count = basis.blocks[multiplicity], served.stop - served.start
         values, columns = _Eigh.apply(potential[..., block, block])
-        energy_blocks.append(values[..., :count])
-        padding = (block.start, size - block.stop)
-        vector_blocks.append(torch.nn.functional.pad(columns[..., :count].mT, padding))
-    energies, vectors = torch.cat(energy_blocks, 2), torch.cat(vector_blocks, 2)
+        energies.append(values[..., :count])
+        padding = (block.start, len(basis) - block.stop)
+        vectors.append(torch.nn.functional.pad(columns[..., :count].mT, padding))
+    return torch.cat(energies, 2), torch.cat(vectors, 2)
+
+
+def adiabatic(
+    network: Stack, targets: Targets, wanted: set[str], diagonalise: bool, coarse: bool = False
+) -> dict[str, Tensor]:
+    """Each member's properties, (M, F, rows, components), with the rows of `Targets`.
+
+    Unless it is to `diagonalise`, the energies are the diagonal of the network's matrix.
+    """
+    states, basis = targets.states, network.basis
+    trunk = network.trunk(network.inputs(targets.numbers, targets.positions, targets.cells), coarse)
+    potential = trunk.potential.unflatten(2, (len(basis),) * 2) + torch.diag(targets.levels)
+    if diagonalise:
+        energies, vectors = _eigenstates(potential, states, basis)
+    else:
+        energies = potential.diagonal(0, 2, 3)
+        vectors = torch.diag_embed(torch.ones_like(energies))
 
     def products(quantity: str) -> Tensor:
-        first, second = (torch.as_tensor(side) for side in packed_pairs(states, quantity))
+        first, second = (
+            torch.as_tensor(side, device=vectors.device) for side in packed_pairs(states, quantity)
+        )
         return (
             vectors.index_select(2, first)[..., None]
             * vectors.index_select(2, second)[..., None, :]
@@ -69,7 +75,7 @@ def adiabatic(
         rows = network.pullback(trunk, torch.cat(list(cotangents.values()), 2).flatten(3))
         counts = [value.shape[2] for value in cotangents.values()]
         results |= zip(cotangents, rows.flatten(3).split(counts, 2), strict=True)
-    if "scaled_nacs" in wanted and "residual" in network.heads:
+    if "scaled_nacs" in wanted and "residual" in network.vector_heads:
         first, second = states.pairs
         turns = cotangents["scaled_nacs"] - cotangents["scaled_nacs"].mT
         residual = turns[..., basis.pairs[0], basis.pairs[1]] @ network.head(
@@ -93,13 +99,13 @@ def phaseless_errors(
     Each frame's labels take the state signs that fit best; the quantities in one of the
     `targets.sign_sets` share theirs.
     """
-    states, labels = targets.states, dict(targets.labels)
+    states, labels = targets.states, {name: v.flatten(2) for name, v in targets.labels.items()}
     for sign_set in targets.sign_sets:
         names = [name for name in sign_set if name in labels]
         agreement = np.zeros((*predicted["energies"].shape[:2], len(states), len(states)))
         for name in names:
             products = (predicted[name].detach() * labels[name]).mean(3) * weights[name] ** 2
-            agreement[:, :, *packed_pairs(states, name)] += products.numpy()
+            agreement[:, :, *packed_pairs(states, name)] += products.cpu().numpy()
         signs = best_signs(agreement)
         for name in names:
             first, second = packed_pairs(states, name)
@@ -109,7 +115,11 @@ def phaseless_errors(
 
 
 def member_losses(
-    network: Network, targets: Targets, weights: dict[str, float], coarse: bool = False
+    network: Stack,
+    targets: Targets,
+    weights: dict[str, float],
+    diagonalise: bool,
+    coarse: bool = False,
 ) -> Tensor:
     """Per member, (M,), the weighted mean length of the error of each number or vector.
 
@@ -117,17 +127,15 @@ def member_losses(
     """
     if "scaled_nacs" in targets.labels:
         # NACs double the cost of a frame, so frames without them go separately.
-        has_nacs = targets.known["scaled_nacs"].any(1)[:, 0]
+        has_nacs = targets.known["scaled_nacs"].any(1)[:, 0].cpu().numpy()
         if not has_nacs.all():
-            parts = [targets.batch(has_nacs), targets.batch(~has_nacs)]
             first, second = (
-                member_losses(network, part, weights, coarse) * len(part) for part in parts
+                member_losses(network, targets.batch(part), weights, diagonalise, coarse)
+                * part.mean()
+                for part in (has_nacs, ~has_nacs)
             )
-            return (first + second) / len(targets)
-    wanted = set(targets.labels)
-    predicted = adiabatic(
-        network, targets.states, targets.levels, targets.positions, wanted, coarse
-    )
+            return first + second
+    predicted = adiabatic(network, targets, set(targets.labels), diagonalise, coarse)
     losses = []
     for name, errors in phaseless_errors(predicted, targets, weights).items():
         squares = (errors * weights[name]).square()

@@ -7,7 +7,7 @@ only.
 import torch
 from torch import Tensor
 
-from ase_excited.models.network import Network
+from ase_excited.models.stack import Stack
 
 MOMENTUM = 0.95
 ADAM_SHARE = 0.1  # Adam's learning rate, relative to Muon's
@@ -30,9 +30,9 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
 class Optimiser:
     """Its whole `state` is plain tensors, so a fit can be stored and resumed."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Stack) -> None:
         self.parameters = dict(network.named_parameters())
-        self.hidden = {f"weights.{layer}" for layer in range(len(network.weights) - 1)}
+        self.hidden = network.matrices
         self.state = {
             f"{moment}.{name}": torch.zeros_like(parameter)
             for name, parameter in self.parameters.items()
@@ -43,12 +43,12 @@ class Optimiser:
     def step(self, number: int, learning_rate: float, weight_decay: float, coarse: bool) -> None:
         """Apply and clear the gradients; `number` counts from 1. Members stay independent."""
         slopes = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
-        squares = torch.stack([slope.square().sum((1, 2)) for slope in slopes.values()])
-        clipping = squares.sum(0).rsqrt().clamp(max=1)[:, None, None]
+        squares = torch.stack([slope.square().flatten(1).sum(1) for slope in slopes.values()])
+        clipping = squares.sum(0).rsqrt().clamp(max=1)
         for name, slope in slopes.items():
             parameter, mean = self.parameters[name], self.state[f"mean.{name}"]
             parameter.grad = None
-            slope *= clipping
+            slope *= clipping.view(-1, *[1] * (slope.dim() - 1))
             if name in self.hidden:
                 update = slope.lerp_(mean.lerp_(slope, 1 - MOMENTUM), MOMENTUM)
                 update = _orthogonalised(update.bfloat16() if coarse else update)

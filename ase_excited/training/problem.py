@@ -1,43 +1,50 @@
-"""What is to be fitted: the data, checked and prepared, and what follows from it."""
+"""What a network is to be fitted to: the labels as tensors, and what follows from them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.bonds import BOND_STRETCH, covalent_lengths, find_bonds
-from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
-from ase_excited.core.geometry import atom_pairs, pair_distances, pair_table, screen
 from ase_excited.core.states import States
-from ase_excited.models.network import Architecture, Network
+from ase_excited.data.phases import sign_sets
+from ase_excited.models.network import Network
+from ase_excited.models.stack import Stack
+from ase_excited.models.storage import build_network
 from ase_excited.models.symmetry import Element, automorphisms, choose_generators, closure
-from ase_excited.runtime.domain import Domain, fingerprints
-from ase_excited.runtime.members import atoms_reordered
+from ase_excited.runtime.model_file import ModelFile
+from ase_excited.training.coverage import (
+    commonest_bonds,
+    element_range,
+    in_model_order,
+    molecule_range,
+)
+from ase_excited.training.material import Material
 from ase_excited.training.settings import Settings
-from ase_excited.training.targets import Targets, make_targets, packed_labels, sign_sets
+from ase_excited.training.targets import Targets, make_targets, packed_labels
 
-MIN_FRAMES = 10
-MAX_ATOMS = 100
 SPARE_SPACING = 2.0  # eV between the spare states at the start
-RANGE_MARGIN = 1.05  # distances may pass those in the data by this factor
 HEADS = {"scaled_nacs": "residual", "dipoles": "dipoles", "socs": "socs", "soc_norms": "socs"}
+ATOMS_PER_BATCH = 96  # for SchNet and PaiNN
 
 
 @dataclass(eq=False)
 class Problem:
-    """`orders` are the bond graph's symmetries; `generators` span the averaged part of them.
-
-    `sizes` has the root mean square of the dipole and SOC labels, and `weights` those of the
-    loss, per unit of each quantity.
+    """
+    layout      what `build_network` needs, but for the members and their signs
+    arrays      those of the model file; its "levels" are those of the targets plus `offset`
+    orders      the bond graph's symmetries; `generators` span the averaged part of them
+    sizes       the root mean square of the dipole and SOC labels
+    weights     those of the loss, per unit of each quantity
     """
 
     settings: Settings
-    basis: States
+    layout: dict[str, Any]
+    arrays: dict[str, Array]
     offset: float
-    domain: Domain
     orders: Array
     generators: list[Element]
     train: Targets
@@ -45,72 +52,124 @@ class Problem:
     sizes: dict[str, float]
     weights: dict[str, float]
 
+    @property
+    def basis(self) -> States:
+        return States(self.layout["basis"])
+
+    @property
+    def has_eigenvectors(self) -> bool:
+        return self.settings.head == "hamiltonian"
+
+    @property
+    def batch_size(self) -> int:
+        if self.settings.batch_size or self.generators:
+            return self.settings.batch_size or 48
+        return max(1, round(ATOMS_PER_BATCH / np.count_nonzero(self.train.numbers, 1).mean()))
+
+    @property
+    def learning_rate(self) -> float:
+        usual = 0.03 if self.generators else 0.01
+        return self.settings.learning_rate or usual / (5 if self.settings.start_from else 1)
+
     def new_network(
-        self, generators: list[tuple[Element, ...]], widths: tuple[int, ...], seed: list[int]
-    ) -> Network:
-        """Untrained members, one per entry of `generators`."""
-        heads = tuple(dict.fromkeys(HEADS[name] for name in self.train.labels if name in HEADS))
-        numbers, bonds = self.domain.numbers, self.domain.bonds
-        architecture = Architecture(numbers, bonds, self.basis, tuple(generators), widths, heads)
-        network = Network(architecture, int(np.random.SeedSequence(seed).generate_state(1)[0]))
-        sample = self.train.positions[:: len(self.train) // 2000 + 1]
-        some_orders = self.orders[:: len(self.orders) // 100 + 1]
-        if self.needs_augmentation:
-            sample = torch.cat([sample[:: len(sample) // 100 + 1, order] for order in some_orders])
-        network.descriptors.standardise(sample, network.group)
-        for name, size in self.sizes.items():
-            network.heads[name].get_buffer("unit").fill_(size)
+        self, signed: list[tuple[Element, ...]], seed: list[int], **layout: Any
+    ) -> Stack:
+        """Untrained members, one per entry of `signed` generators."""
+        members = {
+            "generators": [[g._asdict() for g in one] for one in signed],
+            "members": len(signed),
+        }
+        number = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        network = build_network(self.layout | members | layout, self.arrays, number)
+        if isinstance(network, Network):
+            sample = self.train.positions[:: len(self.train) // 2000 + 1]
+            if self.needs_augmentation:
+                few, orders = sample[:: len(sample) // 100 + 1], self.orders
+                sample = np.concatenate([few[:, o] for o in orders[:: len(orders) // 100 + 1]])
+            network.descriptors.standardise(torch.tensor(sample), network.group)
+        return self.sized(network)
+
+    def sized(self, network: Stack) -> Stack:
+        """`network`, with the outputs of its heads scaled to their labels."""
+        for name, buffer in network.named_buffers():
+            for head, size in self.sizes.items():
+                if name.endswith(f"heads.{head}.unit"):
+                    buffer.fill_(size)
         return network
 
     @cached_property
     def with_couplings(self) -> "Problem":
         """Only the frames whose couplings are known, if there are enough: these reveal signs."""
         parts = []
-        for targets in (self.train, self.val):
-            coupled = torch.zeros(len(targets), dtype=torch.bool)
+        for targets, fewest in ((self.train, 100), (self.val, 1)):
+            coupled = np.zeros(len(targets), bool)
             for name in targets.labels.keys() & HEADS.keys():
-                coupled |= targets.known[name].any(1)[:, 0]
+                coupled |= targets.known[name].any(1)[:, 0].numpy()
+            if coupled.sum() < fewest:
+                return self
             parts.append(replace(targets.batch(coupled), emphasis=dict.fromkeys(self.weights, 1.0)))
-        train, val = parts
-        return replace(self, train=train, val=val) if len(train) >= 100 and len(val) else self
+        return replace(self, train=parts[0], val=parts[1])
 
     @cached_property
     def needs_augmentation(self) -> bool:
         """Whether the bond graph has symmetries that the final group leaves out."""
-        return 2 * len(self.orders) > len(closure(self.generators))
+        return bool(self.generators) and 2 * len(self.orders) > len(closure(self.generators))
 
 
-def prepare(data: Dataset, settings: Settings) -> Problem:
-    """`data` must be split. Its test frames are not looked at."""
-    train, val = data.part("train"), data.part("val")
-    _require_trainable(train, val)
-    bonds = _commonest_bonds(train)
-    unlimited = Domain(data.numbers, bonds, *(np.empty(0),) * 3)
-    train, val = (_in_model_order(part, unlimited) for part in (train, val))
-    orders = automorphisms(data.numbers, bonds)
+def prepare(material: Material, settings: Settings, start: ModelFile | None = None) -> Problem:
+    """With a `start`, the network keeps that model's layout, order of atoms and symmetry."""
+    train, val, states = material.train, material.val, material.states
+    n_spare = settings.spare_states * (settings.head == "hamiltonian")
+    layout: dict[str, Any] = {
+        "family": material.backbone,
+        "numbers": train[0].numbers.tolist(),
+        "basis": [count and count + n_spare for count in states.counts],
+        "towers": len(states) if settings.head == "single_state" else 1,
+    }
+    layout |= settings.model_dump(
+        include={"widths", "features", "blocks", "radial_functions", "cutoff"}
+    )
+    if start is not None:
+        layout = {name: start.description.get(name, value) for name, value in layout.items()}
+    generators: list[Element] = []
+    if material.backbone == "descriptors":
+        numbers = np.array(layout["numbers"])
+        bonds = commonest_bonds(train[0]) if start is None else start.arrays["bonds"]
+        train, val = ([in_model_order(part[0], numbers, bonds)] for part in (train, val))
+        arrays, orders = molecule_range(train[0], bonds), automorphisms(numbers, bonds)
+        generators = choose_generators(numbers, orders, settings.max_symmetries)
+        offset = float(np.nanmean(train[0].labels.energies))
+        offsets = [[offset], [offset]]
+    else:
+        arrays, orders, offset = element_range(train, layout["cutoff"]), np.empty(0), 0.0
+        per_atom = arrays["element_energies"]
+        val = [data for data in val if data.numbers.max() < len(per_atom)]
+        offsets = [[per_atom[data.numbers].sum() for data in part] for part in (train, val)]
 
-    offset = float(np.nanmean(train.labels.energies))
-    basis, levels = _basis(train, offset, settings.spare_states)
     wanted = settings.weights.model_dump() | {"soc_norms": settings.weights.socs}
-    packed = {name: rows for name, rows in packed_labels(train, offset).items() if wanted[name]}
-    if data.charge is None and "dipoles" in packed:
+    packed = {name: rows for name, rows in packed_labels(train, offsets[0]).items() if wanted[name]}
+    if material.charge is None and "dipoles" in packed:
         raise InputError(
             "The data has dipoles but does not state the total charge, which they depend on: "
             "give it with --charge."
         )
-    packed_val = {k: v for k, v in packed_labels(val, offset).items() if k in packed}
-    sizes: dict[str, float] = {}
-    for name in ("dipoles", "soc_norms", "socs"):
-        if name in packed:
-            sizes[HEADS[name]] = float(np.sqrt(np.nanmean(packed[name] ** 2))) or 1.0
-    sets = sign_sets(train)
+    packed_val = {name: v for name, v in packed_labels(val, offsets[1]).items() if name in packed}
+    heads = dict.fromkeys(HEADS[name] for name in packed if name in HEADS)
+    layout["heads"] = [h for h in heads if h != "residual" or settings.head == "hamiltonian"]
+    sizes = {
+        HEADS[name]: float(np.sqrt(np.nanmean(packed[name] ** 2))) or 1.0
+        for name in ("dipoles", "soc_norms", "socs")
+        if name in packed
+    }
+    levels = _levels(np.nanmean(packed["energies"][..., 0], 0), states, States(layout["basis"]))
+    sets = max(map(sign_sets, train), key=len)
     return Problem(
         settings,
-        basis,
+        layout,
+        arrays,
         offset,
-        _domain(train, val, bonds, orders),
         orders,
-        choose_generators(data.numbers, orders, settings.max_symmetries),
+        generators,
         make_targets(train, packed, levels, sets),
         make_targets(val, packed_val, levels, sets),
         sizes,
@@ -118,55 +177,10 @@ def prepare(data: Dataset, settings: Settings) -> Problem:
     )
 
 
-def _require_trainable(train: Dataset, val: Dataset) -> None:
-    if not 2 <= len(train.numbers) <= MAX_ATOMS:
-        raise InputError(f"The model takes 2 to {MAX_ATOMS} atoms, not {len(train.numbers)}.")
-    if len(train) < MIN_FRAMES or not len(val):
-        raise InputError(
-            f"There are {len(train)} training and {len(val)} validation frames, but a fit needs "
-            f"at least {MIN_FRAMES} and 1: add data."
-        )
-    for name, part in (("training", train), ("validation", val)):
-        for frame, cause in screen(part.positions)[2].items():
-            raise InputError(f"In {name} frame {frame}, {cause}: remove that frame.")
-        for label, energies in zip(part.states.labels, part.labels.energies.T, strict=True):
-            if not np.isfinite(energies).any():
-                raise InputError(
-                    f"No {name} frame has an energy for {label}: keep fewer states with --states."
-                )
-
-
-def _commonest_bonds(data: Dataset) -> Array:
-    distances = pair_distances(data.positions[:: len(data) // 5000 + 1])
-    graphs = distances < BOND_STRETCH * covalent_lengths(data.numbers)
-    _, kinds, counts = np.unique(graphs, axis=0, return_inverse=True, return_counts=True)
-    return find_bonds(data.numbers, np.median(distances[kinds.ravel() == counts.argmax()], 0))
-
-
-def _in_model_order(data: Dataset, domain: Domain) -> Dataset:
-    """Map like atoms in each frame just as serving will."""
-    orders, _ = domain.orders(data.numbers, pair_distances(data.positions))
-    per_atom = data.labels.arrays().keys() & {"gradients", "nacs", "scaled_nacs"}
-    moved = {name: atoms_reordered(getattr(data.labels, name), orders) for name in per_atom}
-    positions = atoms_reordered(data.positions, orders)
-    return replace(data, positions=positions, labels=replace(data.labels, **moved))
-
-
-def _basis(data: Dataset, offset: float, n_spare: int) -> tuple[States, Array]:
-    """The basis states and their starting energies: the states' means, then the spare ones."""
-    means = np.nanmean(data.labels.energies, 0) - offset
-    above = SPARE_SPACING * np.arange(1, n_spare + 1)
-    levels = [
-        [*means[block], *(means[block].max() + above)] for block in data.states.blocks.values()
-    ]
-    basis = States(count and count + n_spare for count in data.states.counts)
-    return basis, np.concatenate(levels)
-
-
-def _domain(train: Dataset, val: Dataset, bonds: Array, orders: Array) -> Domain:
-    distances = pair_distances(train.positions)
-    first, second = atom_pairs(len(train.numbers))
-    images = pair_table(len(train.numbers))[orders[:, first], orders[:, second]]
-    shortest, longest = distances.min(0)[images].min(0), distances.max(0)[images].max(0)
-    seen = fingerprints(np.concatenate([distances, pair_distances(val.positions)]))
-    return Domain(train.numbers, bonds, shortest / RANGE_MARGIN, longest * RANGE_MARGIN, seen)
+def _levels(means: Array, states: States, basis: States) -> Array:
+    """The starting energies of the basis states: the states' means, then the spare ones."""
+    levels = []
+    for multiplicity, block in states.blocks.items():
+        n_spare = basis.counts[multiplicity - 1] - len(means[block])
+        levels += [*means[block], *(means[block].max() + SPARE_SPACING * np.arange(1, n_spare + 1))]
+    return np.array(levels)

@@ -1,98 +1,129 @@
-"""From a trained network to a model file: traced, checked against torch, and calibrated."""
+"""From a fit to a model file: traced, checked against torch, described and calibrated."""
 
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import TrainingError
 from ase_excited.core.properties import UNITS
-from ase_excited.models.export import Served, export_graphs
-from ase_excited.models.network import Network
-from ase_excited.models.storage import describe_network, network_weights
+from ase_excited.core.provider import Provider
+from ase_excited.data.report import listed
+from ase_excited.models.export import export_graphs
+from ase_excited.models.serving import TorchRunner
+from ase_excited.models.stack import Stack
 from ase_excited.runtime.committee import Committee
+from ase_excited.runtime.corrected import Corrected
+from ase_excited.runtime.domain import fingerprints
+from ase_excited.runtime.graphs import Graphs, MemberGraphs, Runner
+from ase_excited.runtime.loading import serve
 from ase_excited.runtime.model_file import ModelFile, write_model_file
-from ase_excited.runtime.network import FAMILY, Graphs, NetworkHamiltonian
 from ase_excited.training.calibration import calibrate
+from ase_excited.training.coverage import in_model_order
+from ase_excited.training.differences import baseline_files
+from ase_excited.training.material import Material
 from ase_excited.training.problem import Problem
+from ase_excited.training.settings import Settings
 
 TOLERANCE = 1e-4  # between ONNX Runtime and torch, relative to the largest value
 MAX_CALIBRATION_FRAMES = 2000
 
 
-def save_model(
-    path: Path, network: Network, problem: Problem, data: Dataset, history: dict[str, Any]
-) -> None:
-    lowest = problem.train.labels["energies"].where(problem.train.known["energies"], torch.inf)
-    geometry = problem.train.positions[lowest[:, 0, 0].argmin()]
-    served = Served(network)
-    graphs, graph_weights = export_graphs(served, geometry)
-    about = {
-        "release": version("ase_excited"),
-        "data": [
-            Path(source["path"]).name
-            for source in data.provenance.get("sources", [])
-            if "path" in source
-        ],
-        "frames": {"train": len(problem.train), "val": len(problem.val)},
-        "labels": list(problem.train.labels),
-        "settings": problem.settings.model_dump(),
-        "notes": _notes(problem),
-        "geometry": geometry.tolist(),
+def network_file(network: Stack, problem: Problem, history: dict[str, Any]) -> ModelFile:
+    """All that a network adds to a model file."""
+    exported, labels = export_graphs(network), list(problem.train.labels)
+    route = "virtual" if "scaled_nacs" in labels else "hessian"
+    description = network.described() | {
+        "couplings": "hamiltonian" if problem.has_eigenvectors else route,
+        "graph_weights": exported.weights,
+        "about": history | {"labels": labels, "notes": _notes_on_signs(problem)},
     }
-    description = describe_network(network) | {
-        "family": FAMILY,
-        "states": data.states.counts,
-        "charge": data.charge,
+    arrays = problem.arrays | {"levels": problem.train.levels.double().numpy() + problem.offset}
+    model = ModelFile(description, arrays, exported.graphs, network.arrays())
+    graphs = Graphs(model) if problem.generators else MemberGraphs(model)
+    for n_frames, n_rows in ((3, 4), (1, 1)):
+        some = problem.train.batch(np.arange(n_frames))
+        inputs = network.inputs(some.numbers, some.positions, some.cells)
+        shape = (network.n_members, n_frames, n_rows, len(network.basis) ** 2)
+        cotangents = np.random.default_rng(0).standard_normal(shape, np.float32)
+        require_same_numbers(graphs, network, inputs | {"cotangents": cotangents})
+    return model
+
+
+def require_same_numbers(graphs: Runner, network: Stack, inputs: dict[str, Array]) -> None:
+    own, reference = dict(inputs), TorchRunner(network)
+    for name in ("potential", "pullback", *network.vector_heads):
+        wanted = reference.run(name, inputs)
+        deviation = np.abs(graphs.run(name, own) - wanted).max()
+        if not deviation <= TOLERANCE * np.abs(wanted).max():
+            raise TrainingError(
+                f"The served model's {name} differs from torch's by {deviation:.2g}, so it "
+                "was not saved: upgrade onnxruntime, onnxscript and torch, and train again."
+            )
+
+
+def save_model(
+    path: Path, model: ModelFile, material: Material, settings: Settings, baseline: Provider | None
+) -> None:
+    """Complete what a family put into `model`. `material` has the labels themselves."""
+    description, datasets = model.description, [*material.train, *material.val]
+    description |= _example(material.train[0], model) | {
+        "states": material.states.counts,
+        "charge": material.charge,
         "units": {"positions": "Å"} | UNITS,
-        "graph_weights": graph_weights,
         "thresholds": {},
         "calibration": {},
-        "about": about | history,
     }
-    arrays = {
-        name: getattr(problem.domain, name) for name in ("bonds", "shortest", "longest", "seen")
+    if "element_energies" in model.arrays:
+        description["elements"] = sorted(
+            {z for data in material.train for z in data.numbers.tolist()}
+        )
+    about = description["about"]
+    about |= {
+        "release": version("ase_excited"),
+        "data": sorted({Path(s["path"]).name for s in listed(datasets, "sources") if "path" in s}),
+        "frames": {"train": sum(map(len, material.train)), "val": sum(map(len, material.val))},
+        "settings": settings.recorded(),
     }
-    arrays["levels"] = problem.train.levels.double().numpy() + problem.offset
-    model = ModelFile(description, arrays, graphs, network_weights(network))
-    hamiltonian = NetworkHamiltonian(model)
-    require_same_numbers(served, hamiltonian.graphs, problem.train.positions[:5])
-    val = data.part("val")
-    val = val.select(slice(None, None, len(val) // MAX_CALIBRATION_FRAMES + 1))
-    calibration = calibrate(Committee([hamiltonian]), val)
-    description["thresholds"], description["calibration"] = (
-        calibration.thresholds,
-        calibration.factors,
-    )
-    description["about"]["validation_mae"] = calibration.errors
+    seen = [fingerprints(data.positions) for data in datasets]
+    model.arrays["seen"] = np.concatenate([*seen, model.arrays.get("seen", np.empty((0, 4)))])
+    members = serve(model)
+    if baseline is None:
+        about["notes"] = _notes_on_labels(description, material) + about["notes"]
+    else:
+        members = Corrected(members, baseline)
+        model.arrays |= baseline_files(baseline)
+        description["baseline"] = len(getattr(baseline, "sources", ()))
+        about["notes"] = [*getattr(baseline, "notes", ()), "Couplings are the baseline's."]
+    stride = about["frames"]["val"] // MAX_CALIBRATION_FRAMES + 1
+    val = [data.select(slice(None, None, stride)) for data in material.val]
+    calibration = calibrate(Committee([members]), val, about["labels"])
+    description |= {"thresholds": calibration.thresholds, "calibration": calibration.factors}
+    about["validation_mae"] = calibration.errors
     write_model_file(path, model)
 
 
-@torch.no_grad()
-def require_same_numbers(served: Served, graphs: Graphs, positions: torch.Tensor) -> None:
-    """Compare the graphs with torch, at other sizes than they were traced with."""
-    for inputs in (served.example(positions, n_rows=4), served.example(positions[:1], n_rows=1)):
-        expected = dict(zip(served.shared + served.extras, served(**inputs), strict=True))
-        values = {name: value.numpy() for name, value in inputs.items()}
-        for name in ("potential", *served.extras):
-            wanted = expected[name].numpy()
-            deviation = np.abs(graphs.run(name, values) - wanted).max()
-            if not deviation <= TOLERANCE * np.abs(wanted).max():
-                raise TrainingError(
-                    f"The served model's {name} differs from torch's by {deviation:.2g}, so it "
-                    "was not saved: upgrade onnxruntime, onnxscript and torch, and train again."
-                )
+def _example(data: Dataset, model: ModelFile) -> dict[str, Any]:
+    """The frame of lowest energy, with its atoms in the model's order."""
+    numbers = np.array(model.description.get("numbers", data.numbers))
+    if "bonds" in model.arrays:
+        data = in_model_order(data, numbers, model.arrays["bonds"])
+    frame = np.nan_to_num(data.labels.energies[:, 0], nan=np.inf).argmin()
+    about = model.description["about"] | {"geometry": data.positions[frame].tolist()}
+    if data.cell is not None:
+        about["cell"] = (data.cell[frame] * data.pbc[:, None]).tolist()
+    return {"numbers": data.numbers.tolist(), "about": about}
 
 
-def _notes(problem: Problem) -> list[str]:
+def _notes_on_labels(description: dict[str, Any], material: Material) -> list[str]:
     """What the labels could not establish."""
-    labels, notes = problem.train.labels, []
+    labels, notes = description["about"]["labels"], []
     if "gradients" not in labels:
         notes.append("No gradients were fitted, so gradients are unverified.")
-    if "scaled_nacs" not in labels and len(problem.train.states.pairs[0]):
+    if "scaled_nacs" not in labels and len(material.states.pairs[0]):
         notes.append(
             "No NACs were fitted, so NACs and overlaps are unverified away from intersections."
         )
@@ -101,8 +132,15 @@ def _notes(problem: Problem) -> list[str]:
             "SOCs were fitted to norms alone: their directions, and so interference between "
             "triplets, are not physical."
         )
-    if len(problem.train.sign_sets) > 1 and {"scaled_nacs", "dipoles"} <= labels.keys():
-        notes.append(
-            "NACs and dipoles have unrelated signs in the data, so their relation is unverified."
-        )
     return notes
+
+
+def _notes_on_signs(problem: Problem) -> list[str]:
+    if (
+        len(problem.train.sign_sets) > 1
+        and {"scaled_nacs", "dipoles"} <= problem.train.labels.keys()
+    ):
+        return [
+            "NACs and dipoles have unrelated signs in the data, so their relation is unverified."
+        ]
+    return []

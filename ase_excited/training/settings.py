@@ -1,8 +1,9 @@
 """The settings of a fit. Each default is written here and nowhere else."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class _Strict(BaseModel):
@@ -23,20 +24,69 @@ class Weights(_Strict):
     socs: float = Field(0.4, ge=0)
 
 
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Kernel(_Strict):
+    """The values of σ (times the median distance), σ_s and λ to choose from."""
+
+    widths: tuple[Positive, ...] = Field((1.0, 2.0, 0.5, 4.0), min_length=1)
+    state_widths: tuple[Positive, ...] = Field((0.3, 1.0, 2.0), min_length=1)
+    ridges: tuple[Positive, ...] = Field((1e-8, 1e-6, 1e-4, 1e-2), min_length=1)
+
+
 class Settings(_Strict):
+    """docs/training.md explains each."""
+
     members: int = Field(4, ge=1, le=64)
-    minutes: float = Field(6.0, gt=0, description="wall time for everything")
-    steps: int | None = Field(None, ge=1, description="train this long instead: repeatable")
+    minutes: float = Field(6.0, gt=0, le=1e6)
+    steps: int | None = Field(None, ge=1)
+    patience: int | None = Field(None, ge=1)
+    frames: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0)
-    workers: int | None = Field(None, ge=1, description="cores to use; all by default")
+    workers: int | None = Field(None, ge=1)
+    device: str = "cpu"
+    start_from: str | Path | None = None
+    baseline: Any = None
+    credit: str = ""
+
+    backbone: Literal["auto", "descriptors", "painn", "schnet", "kernel"] = "auto"
+    head: Literal["hamiltonian", "multi_state", "single_state"] = "hamiltonian"
+    spare_states: int = Field(2, ge=0, le=20)
     widths: tuple[Annotated[int, Field(ge=2, le=2048)], ...] = Field(
         (128, 128, 128, 128), min_length=1, max_length=12
     )
-    spare_states: int = Field(2, ge=0, le=20)
     max_symmetries: int = Field(8, ge=2, le=64)
-    search_share: float = Field(0.12, ge=0, lt=1, description="of the time, to find signs")
-    batch_size: int = Field(48, ge=1)
-    learning_rate: float = Field(0.03, gt=0)
+    search_share: float = Field(0.12, ge=0, lt=1)
+    features: int = Field(48, ge=2, le=1024)
+    blocks: int = Field(3, ge=1, le=12)
+    radial_functions: int = Field(20, ge=2, le=256)
+    cutoff: float = Field(5.0, ge=1, le=20)
+    kernel: Kernel = Kernel()
+
+    batch_size: int | None = Field(None, ge=1)
+    learning_rate: float | None = Field(None, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     weights: Weights = Weights()
-    credit: str = Field("", description="whose data this is; stored in the model")
+
+    @field_validator("backbone", "head", "device", mode="before")
+    @classmethod
+    def _any_letter_case(cls, value: Any) -> Any:
+        return value.lower().replace("-", "_") if isinstance(value, str) else value
+
+    @field_validator("baseline")
+    @classmethod
+    def _is_a_model(cls, value: Any) -> Any:
+        sources = value if isinstance(value, list | tuple) else [value]
+        if not (
+            value is None
+            or hasattr(value, "evaluate")
+            or all(isinstance(s, str | Path) for s in sources)
+        ):
+            raise ValueError("give a model's name or path")
+        return value
+
+    def recorded(self) -> dict[str, Any]:
+        """As JSON values, without this computer's paths."""
+        start = self.start_from and Path(self.start_from).name
+        return self.model_dump(exclude={"baseline"}) | {"start_from": start}

@@ -11,7 +11,7 @@ import numpy as np
 
 from ase_excited.models.symmetry import Element, signs_are_consistent
 from ase_excited.training.fit import Fit, Stretch
-from ase_excited.training.problem import Problem
+from ase_excited.training.problem import HEADS, Problem
 from ase_excited.training.workers import Workers
 
 TRIAL_WIDTHS = (32, 32, 32)
@@ -60,7 +60,9 @@ def search_signs(
     """Spend `seconds`, or else `steps`, and yield the share done and the best signs so far."""
     problem = workers.problem
     even = tuple(g._replace(signs=(1,) * len(problem.basis)) for g in problem.generators)
-    rounds = _rounds(problem) if seconds else []
+    # Without eigenvectors, signs show in the couplings alone.
+    matter = problem.has_eigenvectors or problem.train.labels.keys() & HEADS.keys()
+    rounds = _rounds(problem) if seconds and matter else []
     ranked = [even]
     yield float(not rounds), even
     for number, (active, generator, states) in enumerate(rounds, 1):
@@ -71,7 +73,15 @@ def search_signs(
         candidates = list(dict.fromkeys(signed for some in best_options for signed in some))
         trials = [signed[:active] for signed in candidates]
         seeds = [[problem.settings.seed, number, worker] for worker in range(workers.count)]
-        fits = [Fit(problem.new_network(trials, TRIAL_WIDTHS, s), s, TRIAL_BATCH) for s in seeds]
+        fits = [
+            Fit(
+                problem.new_network(trials, s, widths=TRIAL_WIDTHS),
+                s,
+                TRIAL_BATCH,
+                problem.settings.device,
+            )
+            for s in seeds
+        ]
         stretch = Stretch(0, 1, seconds / len(rounds), steps and max(1, steps // len(rounds)), True)
         losses = sum(fit.train_loss + fit.val_loss for fit in workers.advance(fits, stretch))
         ranked = [candidates[index] for index in np.argsort(losses)]

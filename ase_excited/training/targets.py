@@ -1,21 +1,19 @@
-"""A data set as the tensors that the loss compares a network with."""
+"""Data sets as the tensors that the loss compares a network with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
-from ase_excited.core.geometry import pair_distances
 from ase_excited.core.spin import norm_factors, vectors_from_socs
 from ase_excited.core.states import States
 
 PER_ATOM = ("gradients", "scaled_nacs")
-CLEAR_COSINE = 0.9
 
 
 @cache
@@ -30,18 +28,23 @@ def packed_pairs(states: States, quantity: str) -> tuple[Array, ...]:
 
 @dataclass(eq=False)
 class Targets:
-    """Labels as (F, rows, components), zero where they are not `known`.
+    """Labels as (F, rows, components) or, per atom, (F, rows, 3, N); zero where not `known`.
 
-    Rows follow `packed_pairs`. Per-atom components run (3, N). Energies lack their offset and
-    dipoles the part of the total charge; SOCs are vectors, and "soc_norms" their lengths.
+    Rows follow `packed_pairs`. Energies lack their offset and dipoles the part of the total
+    charge; SOCs are vectors, and "soc_norms" their lengths.
 
+    numbers    (F, N), filled up with zeros for a smaller molecule
+    cells      (F, 3, 3), as in `core.neighbours`
+    known      (F, rows, 1)
     levels     (K,) the starting energies of the basis states, without the offset
     emphasis   per quantity, how much to scale its loss for the labels that are missing
     sign_sets  the couplings that share their state signs
     """
 
     states: States
-    positions: Tensor
+    numbers: Array
+    positions: Array
+    cells: Array
     labels: dict[str, Tensor]
     known: dict[str, Tensor]
     levels: Tensor
@@ -51,30 +54,50 @@ class Targets:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def batch(self, frames: Tensor | slice, order: Array | None = None) -> "Targets":
+    def batch(
+        self, frames: Array, order: Array | None = None, device: str | None = None
+    ) -> "Targets":
         """Some frames, with their atoms in another `order`, and the quantities that they have."""
-        known = {name: mask[frames] for name, mask in self.known.items()}
+        atoms = slice(np.count_nonzero(self.numbers[frames], 1).max()) if order is None else order
+        known = {name: mask[frames].to(device) for name, mask in self.known.items()}
         labels = {
-            name: values[frames]
+            name: (values[frames][..., atoms] if name in PER_ATOM else values[frames]).to(device)
             for name, values in self.labels.items()
             if name == "energies" or known[name].any()
         }
-        positions = self.positions[frames]
-        if order is not None:
-            positions = positions[:, order]
-            columns = (order + len(order) * np.arange(3)[:, None]).ravel()
-            labels |= {name: labels[name][..., columns] for name in labels.keys() & PER_ATOM}
-        return replace(self, positions=positions, labels=labels, known=known)
+        return replace(
+            self,
+            numbers=self.numbers[frames][:, atoms],
+            positions=self.positions[frames][:, atoms],
+            cells=self.cells[frames],
+            labels=labels,
+            known=known,
+            levels=self.levels.to(device),
+        )
 
 
-def packed_labels(data: Dataset, offset: float) -> dict[str, Array]:
-    """Every label of `data` in the shapes of `Targets`, with NaN for the unknown."""
-    states, labels = data.states, data.labels
-    packed = {"energies": labels.energies[..., None] - offset}
+def packed_labels(datasets: Sequence[Dataset], offsets: Sequence[float]) -> dict[str, Array]:
+    """Every label in the shapes of `Targets`, with NaN for the unknown; an offset per data set."""
+    n_atoms = max(len(data.numbers) for data in datasets)
+    parts = [_packed(*pair, n_atoms) for pair in zip(datasets, offsets, strict=True)]
+    shapes = {name: values.shape[1:] for part in parts for name, values in part.items()}
+    return {
+        name: np.concatenate(
+            [
+                part[name] if name in part else np.full((len(part["energies"]), *shape), np.nan)
+                for part in parts
+            ]
+        )
+        for name, shape in shapes.items()
+    }
+
+
+def _packed(data: Dataset, offset: float, n_atoms: int) -> dict[str, Array]:
+    states, labels, packed = data.states, data.labels, {}
     if labels.gradients is not None:
-        packed["gradients"] = labels.gradients.mT
+        packed["gradients"] = _filled_up(labels.gradients, n_atoms).mT
     if labels.scaled_nacs is not None:
-        packed["scaled_nacs"] = labels.scaled_nacs[:, *states.pairs].mT
+        packed["scaled_nacs"] = _filled_up(labels.scaled_nacs[:, *states.pairs], n_atoms).mT
     if labels.dipoles is not None:
         first, second = packed_pairs(states, "dipoles")
         of_charge = (data.charge or 0) * data.positions.mean(1, keepdims=True)
@@ -89,49 +112,40 @@ def packed_labels(data: Dataset, offset: float) -> dict[str, Array]:
         if "socs" in packed:
             lengths[np.isfinite(packed["socs"]).all(2)] = np.nan
         packed["soc_norms"] = lengths[..., None]
-    return {
-        name: values.reshape(*values.shape[:2], -1)
-        for name, values in packed.items()
-        if np.isfinite(values).any()
-    }
+    present = {name: rows for name, rows in packed.items() if _known(rows).any()}
+    return {"energies": labels.energies[..., None] - offset} | present
+
+
+def _filled_up(values: Array, n_atoms: int) -> Array:
+    """(..., N, C) with rows of zeros for further atoms."""
+    return np.pad(values, [*[(0, 0)] * (values.ndim - 2), (0, n_atoms - values.shape[-2]), (0, 0)])
+
+
+def _known(packed: Array) -> Array:
+    return np.isfinite(packed).all(tuple(range(2, packed.ndim)), keepdims=True)
 
 
 def make_targets(
-    data: Dataset, packed: dict[str, Array], levels: Array, sign_sets: list[list[str]]
+    datasets: Sequence[Dataset], packed: dict[str, Array], levels: Array, sign_sets: list[list[str]]
 ) -> Targets:
-    known = {name: np.isfinite(values).all(2, keepdims=True) for name, values in packed.items()}
-    labels = {name: np.where(known[name], values, 0) for name, values in packed.items()}
+    n_atoms = max(len(data.numbers) for data in datasets)
+    known = {name: _known(values) for name, values in packed.items()}
+    numbers = [
+        _filled_up(data.numbers[:, None], n_atoms).T.repeat(len(data), 0) for data in datasets
+    ]
+    cells = [
+        np.zeros((len(data), 3, 3)) if data.cell is None else data.cell * data.pbc[:, None]
+        for data in datasets
+    ]
     return Targets(
-        data.states,
-        torch.tensor(data.positions, dtype=torch.float64),
-        {name: torch.tensor(values, dtype=torch.float32) for name, values in labels.items()},
-        {name: torch.tensor(mask) for name, mask in known.items()},
+        datasets[0].states,
+        np.concatenate(numbers),
+        np.concatenate([_filled_up(data.positions, n_atoms) for data in datasets]),
+        np.concatenate(cells),
+        {name: torch.tensor(np.where(known[name], v, 0)).float() for name, v in packed.items()},
+        {name: torch.tensor(mask.reshape(*mask.shape[:2], 1)) for name, mask in known.items()},
         torch.tensor(levels, dtype=torch.float32),
         # Rare labels count more each, but not so much more that a few frames rule the fit.
         {name: float(max(mask.mean(), 0.01) ** -0.5) for name, mask in known.items()},
         sign_sets,
     )
-
-
-def sign_sets(data: Dataset) -> list[list[str]]:
-    """The couplings that share state signs: all, unless the NACs' signs are their own.
-
-    NAC · transition dipole does not depend on shared signs, so it then agrees between
-    neighbouring geometries. With unrelated signs it flips at random.
-    """
-    together = [["scaled_nacs", "dipoles", "socs"]]
-    nacs, dipoles = data.labels.scaled_nacs, data.labels.dipoles
-    if nacs is None or dipoles is None:
-        return together
-    pairs = data.states.pairs
-    products = np.vecdot(nacs[:, *pairs], dipoles[:, *pairs, None])
-    frames = np.flatnonzero(np.isfinite(products).all(2).any(1))
-    frames = frames[:: len(frames) // 2000 + 1]
-    if len(frames) < 10:
-        return together
-    products, places = np.nan_to_num(products[frames]), 1 / pair_distances(data.positions[frames])
-    products /= np.linalg.norm(products, axis=2, keepdims=True) + 1e-30
-    cosines = np.vecdot(products, products[KDTree(places).query(places, 2)[1][:, 1]])
-    if (cosines < -CLEAR_COSINE).sum() <= 0.1 * (cosines > CLEAR_COSINE).sum():
-        return together
-    return [["scaled_nacs"], ["dipoles", "socs"]]

@@ -40,7 +40,7 @@ def _advance(fit: Fit, stretch: Stretch) -> Fit:
 def start_workers(problem: Problem) -> Iterator[Workers]:
     """A process per core, up to one per member; cores beyond those become threads."""
     members, cores = problem.settings.members, problem.settings.workers or loky.cpu_count()
-    count = min(members, cores)
+    count = min(members, cores) if problem.settings.device == "cpu" else 1
     if count == 1:
         threads = torch.get_num_threads()
         torch.set_num_threads(cores)

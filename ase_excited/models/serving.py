@@ -1,0 +1,37 @@
+"""Serving a network in torch, on any device, in the place of its ONNX graphs."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ase_excited.core.arrays import Array
+from ase_excited.core.errors import InputError
+from ase_excited.models.stack import Stack
+
+
+def require_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).splitlines()[0].split(". ")[0]
+        raise InputError(f"The device {device!r} cannot be used ({cause}): leave it out.") from None
+
+
+class TorchRunner:
+    """See `runtime.graphs.Runner`."""
+
+    def __init__(self, network: Stack, device: str = "cpu") -> None:
+        self.network, self.device = network.to(device), device
+
+    @torch.no_grad()
+    def run(self, name: str, values: dict[Any, Any]) -> Array:
+        if name == "potential":
+            values["trunk"] = self.network.trunk(values)
+            result = values["trunk"].potential
+        elif name == "pullback":
+            cotangents = torch.tensor(values["cotangents"], device=self.device)
+            result = self.network.pullback(values["trunk"], cotangents)
+        else:
+            result = self.network.head(name, values["trunk"])
+        return np.array(result.detach().cpu().numpy())

@@ -1,0 +1,64 @@
+"""Starting a fit from a trained model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ase_excited.core.dataset import Dataset
+from ase_excited.core.errors import InputError
+from ase_excited.models.stack import Stack
+from ase_excited.models.storage import build_network
+from ase_excited.runtime.loading import NETWORKS, is_model_file, load, locate
+from ase_excited.runtime.members import require_molecule
+from ase_excited.runtime.model_file import ModelFile, read_model_file
+from ase_excited.training.loss import adiabatic
+from ase_excited.training.problem import Problem
+from ase_excited.training.settings import Settings
+
+INHERITED = ("backbone", "head", "members", "max_symmetries")
+
+
+def open_start(settings: Settings, datasets: Sequence[Dataset]) -> tuple[ModelFile, Settings]:
+    """The model that `settings` start from, and those settings with what it fixes."""
+    assert settings.start_from is not None
+    path = locate(settings.start_from)
+    committee = load(path)
+    model = read_model_file(path) if is_model_file(path) else None
+    if model is None or model.description["family"] not in NETWORKS:
+        raise InputError(
+            f"{path} is no network that `train` made, so it cannot be fine-tuned: give it as the "
+            "baseline instead."
+        )
+    if ("baseline" in model.description) != (settings.baseline is not None):
+        raise InputError(f"{path} and the new fit must both correct a baseline, or neither.")
+    for data in datasets:
+        require_molecule(committee.parts[0], data.numbers, data.charge, data.pbc.any())
+        if data.states != committee.states:
+            raise InputError(f"{path} serves {committee.states}, but the data have {data.states}.")
+    own = model.description["about"]["settings"]
+    for name in settings.model_fields_set.intersection(INHERITED):
+        if getattr(settings, name) != own[name]:
+            raise InputError(f"{path} has {name} {own[name]}, which fine-tuning cannot change.")
+    return model, settings.model_copy(update={name: own[name] for name in INHERITED})
+
+
+def adopt(start: ModelFile, problem: Problem) -> Stack:
+    """Its network with the heads that `problem` has labels for; `problem` takes its levels.
+
+    A head without labels is dropped, as it would go stale while the layers under it change.
+    """
+    network = build_network(start.description | {"heads": problem.layout["heads"]}, start.arrays)
+    fresh = problem.sized(network).state_dict()
+    kept = {name: torch.tensor(value) for name, value in start.weights.items() if name in fresh}
+    network.load_state_dict(fresh | kept)
+    # The new labels may come from another method, with another total energy.
+    levels = problem.train.levels
+    levels.copy_(torch.tensor(start.arrays["levels"] - start.arrays["levels"].mean()))
+    sample = problem.train.batch(np.arange(0, len(problem.train), len(problem.train) // 32 + 1))
+    with torch.no_grad():
+        energies = adiabatic(network, sample, {"energies"}, problem.has_eigenvectors)["energies"]
+        errors = (sample.labels["energies"] - energies.mean(0))[sample.known["energies"]]
+        levels += errors.mean().nan_to_num()
+    problem.val.levels.copy_(levels)
+    return network

@@ -1,0 +1,101 @@
+"""Taking a network's members through the search for signs and the learning-rate schedule."""
+
+import time
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ase_excited.models.stack import Stack, gathered
+from ase_excited.training.checkpoint import Checkpoint, Progress
+from ase_excited.training.fit import Fit, Stretch
+from ase_excited.training.problem import Problem
+from ase_excited.training.sign_search import search_signs
+from ase_excited.training.workers import Workers, start_workers
+
+# Kept back for tracing, checking and calibrating.
+SAVING_SECONDS = {"descriptors": 10.0, "schnet": 25.0, "painn": 40.0}
+STRETCH_SECONDS = 5.0  # between checkpoints
+STRETCH_STEPS = 250
+LAST_SHARE = 0.15  # of the effort so far, to let the learning rate fall after an early stop
+
+
+def run_schedule(
+    problem: Problem, start: Stack | None, checkpoint: Checkpoint, began: float, progress: bool
+) -> tuple[Stack, dict[str, Any]]:
+    """The trained members, the best first because it gives the overlaps, and their history."""
+    settings = problem.settings
+    bar = tqdm(total=1, disable=not progress, bar_format="{l_bar}{bar}| {elapsed}{postfix}")
+    with start_workers(problem) as workers, bar:
+        budget, state = 60 * settings.minutes, checkpoint.read()
+        saving = SAVING_SECONDS[problem.layout["family"]]
+        if state is not None:
+            budget = saving + (budget - saving) * (1 - settings.search_share) * (1 - state.done)
+        # However short the time, a quarter of it goes to training.
+        deadline = max(began + budget - saving, time.monotonic() + budget / 4)
+        state = state or _begin(workers, start, deadline, bar)
+        _finish(workers, state, deadline, checkpoint, bar)
+        bar.set_description("saving")
+    members = [(fit.network.cpu(), k) for fit in state.fits for k in range(fit.network.n_members)]
+    losses = np.concatenate([fit.val_loss for fit in state.fits])
+    history = {"steps": min(fit.steps_done for fit in state.fits), "loss_curve": state.curve}
+    return gathered([members[k] for k in losses.argsort()]), history
+
+
+def _begin(workers: Workers, start: Stack | None, deadline: float, bar: tqdm) -> Progress:
+    """Find the signs, and share the members out among the workers."""
+    problem, settings = workers.problem, workers.problem.settings
+    best: tuple[Any, ...] = ()
+    if start is None and problem.generators:
+        bar.set_description("finding signs")
+        seconds = settings.search_share * (deadline - time.monotonic())
+        steps = settings.steps and max(1, round(settings.search_share * settings.steps * 4))
+        for done, best in search_signs(workers, seconds, steps):  # noqa: B007
+            bar.update(done * settings.search_share - bar.n)
+    fits = []
+    for worker, share in enumerate(np.array_split(range(settings.members), workers.count)):
+        seed = [settings.seed, 0, worker]
+        if start is None:
+            network = problem.new_network([best] * len(share), seed)
+        else:
+            network = gathered([(start, k) for k in share])
+        fits.append(Fit(network, seed, problem.batch_size, settings.device))
+    return Progress(fits)
+
+
+def _finish(
+    workers: Workers, state: Progress, deadline: float, checkpoint: Checkpoint, bar: tqdm
+) -> None:
+    """Advance `state` to the end of the schedule, one checkpointed stretch at a time."""
+    settings = workers.problem.settings
+    bar.set_description("training")
+    began, overhead = time.monotonic(), 0.0
+    while state.done < 1:
+        started, steps_done = time.monotonic(), state.fits[0].steps_done
+        if _has_stalled(state, settings.patience):
+            steps = settings.steps and max(1, round(LAST_SHARE * steps_done))
+            seconds = min(LAST_SHARE * (started - began), deadline - started)
+            stretch = Stretch(state.done, 1.0, max(seconds, 0.1), steps)
+        elif settings.steps is None:
+            count = max(1, int((deadline - started) / (STRETCH_SECONDS + 20 * overhead)))
+            seconds = max((deadline - started) / count - overhead, 0.1)
+            stop = state.done + (1 - state.done) / count if count > 1 else 1.0
+            stretch = Stretch(state.done, stop, seconds, None)
+        else:
+            steps = min(STRETCH_STEPS, -(-settings.steps // 10), settings.steps - steps_done)
+            stretch = Stretch(state.done, (steps_done + steps) / settings.steps, 0, steps)
+        state.fits, state.done = workers.advance(state.fits, stretch), stretch.stop
+        train_loss = float(np.concatenate([fit.train_loss for fit in state.fits]).mean())
+        val_loss = float(np.concatenate([fit.val_loss for fit in state.fits]).mean())
+        state.curve.append([state.fits[0].steps_done, round(train_loss, 5), round(val_loss, 5)])
+        if state.done < 1:
+            checkpoint.write(state)
+        overhead = time.monotonic() - started - stretch.seconds
+        bar.set_postfix_str(f"loss {train_loss:.3f}, validation {val_loss:.3f}", refresh=False)
+        bar.update(settings.search_share + (1 - settings.search_share) * state.done - bar.n)
+
+
+def _has_stalled(state: Progress, patience: int | None) -> bool:
+    """Whether the best validation loss is `patience` checks ago."""
+    losses = [loss for *_, loss in state.curve]
+    return bool(patience and losses and len(losses) - 1 - np.argmin(losses) >= patience)
