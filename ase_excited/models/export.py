@@ -88,6 +88,11 @@ def export_member(
     inputs["cotangents"] = torch.zeros(n_frames, n_rows, n_basis**2)
     outputs = ["potential", *heads, "pullback"]
     whole = trace(_WithRows(traced), inputs, outputs, ((*shapes, {0: FREE, 1: FREE}),))
+    for node in whole.graph.node:
+        # The exporter may read the number of frames off an input that only the pullback gets.
+        ends = [attribute.i for attribute in node.attribute if attribute.name == "end"]
+        if node.op_type == "Shape" and node.input[0] == "cotangents" and ends == [1]:
+            node.input[0] = "numbers"
     return split(whole, outputs[1:], weights)
 
 

@@ -15,6 +15,7 @@ from ase_excited.training.problem import Problem
 from ase_excited.training.targets import Targets
 
 WARM_UP_STEPS = 30
+OVERTIME = 3
 # Where the processor has bfloat16 products, all but the end of the schedule uses them.
 FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 EXACT_SHARE = 0.1
@@ -25,7 +26,8 @@ VALIDATION_BATCHES = 10
 class Stretch:
     """The schedule from fraction `start` to `stop`, covered in `steps`, or else in `seconds`.
 
-    With `coupled_only` it uses `Problem.with_couplings`.
+    With `coupled_only` it uses `Problem.with_couplings`. To reach `fewest_steps`, it may take up
+    to `OVERTIME` times the seconds.
     """
 
     start: float
@@ -33,6 +35,7 @@ class Stretch:
     seconds: float
     steps: int | None
     coupled_only: bool = False
+    fewest_steps: int = 1
 
 
 class Fit:
@@ -60,7 +63,8 @@ class Fit:
             batch = problem.train.batch(frames, order, self.device)
             losses.append(self._step(problem, batch, remaining))
             if stretch.steps is None:
-                done = (time.monotonic() - began) / stretch.seconds
+                spent = (time.monotonic() - began) / stretch.seconds
+                done = max(min(spent, len(losses) / stretch.fewest_steps), spent / OVERTIME)
             else:
                 done = len(losses) / stretch.steps
         self.train_loss = np.mean(losses[len(losses) * 3 // 4 :], 0)

@@ -1,5 +1,6 @@
 """From a fit to a model file: traced, checked against torch, described and calibrated."""
 
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,12 @@ def save_model(
     calibration = calibrate(Committee([members]), val, about["labels"])
     description |= {"thresholds": calibration.thresholds, "calibration": calibration.factors}
     about["validation_mae"] = calibration.errors
+    if calibration.unlearnt:
+        about["notes"].append(
+            f"The model's symmetry makes {', '.join(calibration.unlearnt)} zero, but the labels "
+            "are not: train the descriptors backbone, with more minutes to find the signs."
+        )
+        warnings.warn(about["notes"][-1], stacklevel=3)
     write_model_file(path, model)
 
 

@@ -49,8 +49,7 @@ def _begin(workers: Workers, start: Stack | None, deadline: float, bar: tqdm) ->
     if start is None and problem.generators:
         bar.set_description("finding signs")
         seconds = settings.search_share * (deadline - time.monotonic())
-        steps = settings.steps and max(1, round(settings.search_share * settings.steps * 4))
-        for done, best in search_signs(workers, seconds, steps):  # noqa: B007
+        for done, best in search_signs(workers, seconds, settings.steps):  # noqa: B007
             bar.update(done * settings.search_share - bar.n)
     fits = []
     for worker, share in enumerate(np.array_split(range(settings.members), workers.count)):

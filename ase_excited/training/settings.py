@@ -57,7 +57,7 @@ class Settings(_Strict):
         (128, 128, 128, 128), min_length=1, max_length=12
     )
     max_symmetries: int = Field(8, ge=2, le=64)
-    search_share: float = Field(0.12, ge=0, lt=1)
+    search_share: float = Field(0.12, ge=0, le=0.3)
     features: int = Field(48, ge=2, le=1024)
     blocks: int = Field(3, ge=1, le=12)
     radial_functions: int = Field(20, ge=2, le=256)

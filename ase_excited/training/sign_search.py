@@ -16,6 +16,7 @@ from ase_excited.training.workers import Workers
 
 TRIAL_WIDTHS = (32, 32, 32)
 TRIAL_BATCH = 16
+TRIAL_STEPS = 400  # shorter trials do not tell the signs of weak couplings apart
 STATES_PER_ROUND = 3
 BEAM = 2  # a near tie in one round is settled by the next
 
@@ -57,12 +58,17 @@ def _variations(signed: Signed, active: int, generator: int, states: list[int]) 
 def search_signs(
     workers: Workers, seconds: float, steps: int | None
 ) -> Iterator[tuple[float, Signed]]:
-    """Spend `seconds`, or else `steps`, and yield the share done and the best signs so far."""
+    """Yields the share done and the best signs so far. `steps` are those of the whole fit."""
     problem = workers.problem
     even = tuple(g._replace(signs=(1,) * len(problem.basis)) for g in problem.generators)
     # Without eigenvectors, signs show in the couplings alone.
     matter = problem.has_eigenvectors or problem.train.labels.keys() & HEADS.keys()
     rounds = _rounds(problem) if seconds and matter else []
+    if steps is not None:
+        # A trial's step costs about a quarter of a real one.
+        share = round(4 * problem.settings.search_share * steps / max(1, len(rounds)))
+        steps = max(1, share, min(steps // 4, TRIAL_STEPS))
+    stretch = Stretch(0, 1, seconds / max(1, len(rounds)), steps, True, TRIAL_STEPS)
     ranked = [even]
     yield float(not rounds), even
     for number, (active, generator, states) in enumerate(rounds, 1):
@@ -82,7 +88,6 @@ def search_signs(
             )
             for s in seeds
         ]
-        stretch = Stretch(0, 1, seconds / len(rounds), steps and max(1, steps // len(rounds)), True)
         losses = sum(fit.train_loss + fit.val_loss for fit in workers.advance(fits, stretch))
         ranked = [candidates[index] for index in np.argsort(losses)]
         yield number / len(rounds), ranked[0]

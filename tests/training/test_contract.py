@@ -22,7 +22,7 @@ FAMILIES = {
     "default": {},
     "single_state": {"head": "single_state"},
     "painn": {"backbone": "painn"},
-    "schnet": {"backbone": "schnet", "head": "multi_state"},
+    "schnet": {"backbone": "schnet", "head": "multi_state", "learning_rate": 0.1},
     "kernel": {"backbone": "kernel", "kernel": {"widths": [1], "ridges": [1e-3]}},
     "correction": {"backbone": "kernel", "kernel": {"widths": [1], "ridges": [1e-3]}},
 }
@@ -42,7 +42,7 @@ def model(request, tmp_path_factory):
     data = labelled(load(write_template(folder)), Atoms("COHF", MOLECULE.positions), 48)
     data = replace(data, numbers=MOLECULE.numbers)
     if request.param == "correction":
-        settings["baseline"] = fit(without(data, "gradients"), folder / "base.aex", **settings)
+        settings["baseline"] = fit(without(data, "gradients"), folder / "base.aex", members=1, **settings)
     return fit(data, folder / "model.aex", steps=12, search_share=0, **settings)
 
 
