@@ -11,18 +11,20 @@ from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from sharc_runs import vibrating
 from spainn_peer import committee_call, save_members
 
 from ase_excited import ExcitedStateCalculator, SurfaceHopping, load, run_ensemble
 from ase_excited.sampling.wigner import ground_state_modes, wigner
 
-ROUNDS, PEER_CALLS, BATCH, BATCH_STEPS, SINGLE_STEPS = 5, 10, 128, 50, 400
+ROUNDS, PEER_CALLS, BATCH, BATCH_STEPS, SINGLE_STEPS = 3, 5, 128, 50, 400
 SCHEMES = ("overlaps", "nacs", "landau-zener", "zhu-nakamura")
 
 
-def peer_calls(call, positions):
+def peer_calls(call, path):
+    """At new positions each time, since SPaiNN keeps its last result."""
     for _ in range(PEER_CALLS):
-        call(positions)
+        call(next(path))
     return PEER_CALLS
 
 
@@ -58,7 +60,7 @@ def main():
         with TemporaryDirectory() as folder:
             paths = save_members(checkout, len(model.states), folder)
             call = committee_call(checkout, starts[0].numbers, len(model.states), paths)
-        peer = partial(peer_calls, call, starts[0].positions)
+        peer = partial(peer_calls, call, vibrating(starts[0]))
         peer()
         jobs = {
             f"{BATCH} together, {hopping}": partial(ensemble, model, starts, BATCH_STEPS, hopping)

@@ -88,6 +88,8 @@ def _count_steps(time_fs: float, timestep_fs: float) -> int:
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Hold the folder, which must be a run or free to become one. A refused run leaves none."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: name a folder for the run.")
     if folder.exists() and not (folder / MANIFEST).exists():
         own = ("segments", "initial.npz")
         if any(path.name[0] != "." and path.name not in own for path in folder.iterdir()):

@@ -230,6 +230,8 @@ def test_a_folder_in_other_use_is_left_alone(tmp_path):
     (tmp_path / "populations.csv").write_text("mine")
     with pytest.raises(InputError, match="holds other files"):
         run(tmp_path)
+    with pytest.raises(InputError, match="is a file"):
+        run(tmp_path / "populations.csv")
 
 
 def test_damage_is_named_and_the_remedy_works(tmp_path):
