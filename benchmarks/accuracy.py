@@ -1,6 +1,6 @@
 """Test errors of a default committee and of SPaiNN, each trained on one core for the same time.
 
-    python benchmarks/accuracy.py DATA.npz [--spainn CHECKOUT] [--seconds 720] [--keep MODEL]
+    python benchmarks/accuracy.py DATA.npz [--spainn CHECKOUT] [--seconds 720] [--settings YAML]
 
 Ours is the whole `train` call for four members: the search for signs, tracing and calibration
 included. SPaiNN is one model of its tutorial's size with its own losses, in batches of 8, with
@@ -16,23 +16,49 @@ from unittest import mock
 
 import numpy as np
 import spainn_peer
+import yaml
 from ase.units import Bohr, Hartree
 
 from ase_excited import evaluate, read_dataset, train
+from ase_excited.data.splits import with_splits
 
-NAMES = ("energies", "gradients", "scaled_nacs")
+SMALL_GAP = 0.5  # eV
 
 
-def ours(data, seconds, keep):
+def ours(data, seconds, keep, settings):
     with tempfile.TemporaryDirectory() as folder:
         path = keep or Path(folder) / "model.aex"
         began = time.process_time()
         # Like the peer's, our time limit counts CPU time, so a busy machine changes nothing.
         with mock.patch("time.monotonic", time.process_time):
-            model = train(data, path, minutes=seconds / 60, workers=1, progress=False)
+            model = train(data, path, minutes=seconds / 60, workers=1, progress=False, **settings)
         spent = time.process_time() - began
-    errors = evaluate(model, data, "test").summary["errors"]
-    return spent, {name: errors[name]["mae"] for name in NAMES if name in errors}
+    summary = evaluate(model, data, "test").summary
+    report("ase_excited", spent, {name: e["mae"] for name, e in summary["errors"].items()})
+    print(f"  {summary['trusted']:.1%} of {summary['frames']} test frames trusted")
+    for name, errors in summary["errors"].items():
+        if errors["covered_by_95_interval"] is not None:
+            print(
+                f"  {name}: {errors['covered_by_95_interval']:.1%} in the 95% interval; "
+                f"{errors['wild_frames_untrusted']} of {errors['wild_frames']} wild frames flagged"
+            )
+    if data.labels.scaled_nacs is not None:
+        report_direction(model, data)
+
+
+def report_direction(model, data):
+    """The cosine between predicted and true couplings of the lowest pair, near an intersection."""
+    test = data.part("test")
+    near = test.select(test.labels.energies[:, 1] - test.labels.energies[:, 0] < SMALL_GAP)
+    if len(near):
+        found = model.predict([near[k].atoms for k in range(len(near))], ["nacs"]).mean
+        one, other = (x.scaled_nacs[:, 0, 1].reshape(len(near), -1) for x in (found, near.labels))
+        lengths = np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
+        cosines = np.abs(np.vecdot(one, other)) / np.where(lengths, lengths, np.inf)
+        print(
+            f"  coupling below {SMALL_GAP} eV, {len(near)} frames: median cosine "
+            f"{np.median(cosines):.3f}, mean {cosines.mean():.3f}, least {cosines.min():.3f}"
+        )
 
 
 def peer_batch(data, frames, mean_energies):
@@ -104,8 +130,8 @@ def peer(data, seconds, checkout):
 
 
 def report(label, spent, errors):
-    sizes = ", ".join(f"{name} {1000 * float(error):.1f}" for name, error in errors.items())
-    print(f"{label:12} {spent:4.0f} CPU s   test MAE in meV and meV/Å: {sizes}", flush=True)
+    sizes = ", ".join(f"{name} {1000 * float(error):.4g}" for name, error in errors.items())
+    print(f"{label:12} {spent:4.0f} CPU s   test MAE times 1000: {sizes}", flush=True)
 
 
 if __name__ == "__main__":
@@ -114,10 +140,11 @@ if __name__ == "__main__":
     parser.add_argument("--spainn", type=Path, help="a checkout; without it only ours is trained")
     parser.add_argument("--seconds", type=float, default=720)
     parser.add_argument("--keep", type=Path, help="where to leave our model")
+    parser.add_argument("--settings", type=yaml.safe_load, default={}, help="ours, as YAML")
     parser.add_argument("--peer-only", action="store_true")
     arguments = parser.parse_args()
-    dataset = read_dataset(arguments.data)
+    dataset = with_splits(read_dataset(arguments.data))
     if not arguments.peer_only:
-        report("ase_excited", *ours(dataset, arguments.seconds, arguments.keep))
+        ours(dataset, arguments.seconds, arguments.keep, arguments.settings)
     if arguments.spainn:
         report("SPaiNN", *peer(dataset, arguments.seconds, arguments.spainn))

@@ -82,9 +82,8 @@ class Member(nn.Module):
         )
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in self.towers)
         pairs, width = np.nonzero(np.triu(basis.same_spin)), width * layout.towers
-        self.readout = nn.Linear(width, len(pairs[0]))
-        for parameter in self.readout.parameters():
-            parameter.data *= 0.1
+        self.readout = nn.Linear(width, len(pairs[0]), bias=False)
+        self.readout.weight.data *= 0.1
         constant(self, "readout_mask", readout_mask(width, pairs, layout.towers).T)
         constant(self, "unpack", unpacking(pairs, len(basis), 1))
         self.heads = nn.ModuleDict({name: _VectorHead(name, layout) for name in layout.heads})
@@ -100,7 +99,7 @@ class Member(nn.Module):
         hidden = nn.functional.silu(hidden)
         pooled = (hidden.reshape(*present.shape[:2], hidden.shape[1]) * present).sum(1)
         weight = self.readout.weight * self.readout_mask
-        outputs = {"potential": (pooled @ weight.T + self.readout.bias) @ self.unpack}
+        outputs = {"potential": pooled @ weight.T @ self.unpack}
         if self.heads:
             vectors = self._vector_features(seen[0])
             outputs |= {name: head(hidden, vectors, present) for name, head in self.heads.items()}

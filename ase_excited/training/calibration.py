@@ -31,12 +31,16 @@ def calibrate(committee: Committee, val: list[Dataset], labels: list[str]) -> Ca
     """Only the spread of quantities that had `labels` counts towards the verdict."""
     judged = {"gradients", *("socs" if name == "soc_norms" else name for name in labels)}
     comparison = compare(committee, val)
-    thresholds = _thresholds({k: v for k, v in comparison.spread.items() if k in judged and v.all()})
+    thresholds = _thresholds(
+        {k: v for k, v in comparison.spread.items() if k in judged and v.all()}
+    )
     factors, errors, unlearnt = {}, {}, []
     for name, pairs in comparison.quantities.items():
         errors[name] = float(np.nanmean(pairs.errors))
         known = np.isfinite(pairs.reference)
-        found, wanted = (np.abs(v).sum((0, 2), where=known) for v in (pairs.predicted, pairs.reference))
+        found, wanted = (
+            np.abs(v).sum((0, 2), where=known) for v in (pairs.predicted, pairs.reference)
+        )
         lost = (found < 1e-3 * wanted) & (wanted > 0.05 * wanted.max()) & (name in labels)
         unlearnt += [f"{name} {row}" for row in np.unique(np.array(pairs.rows)[lost])]
         if pairs.std is not None and (pairs.std > 0).any():

@@ -52,13 +52,14 @@ def adopt(start: ModelFile, problem: Problem) -> Stack:
     fresh = problem.sized(network).state_dict()
     kept = {name: torch.tensor(value) for name, value in start.weights.items() if name in fresh}
     network.load_state_dict(fresh | kept)
-    # The new labels may come from another method, with another total energy.
     levels = problem.train.levels
-    levels.copy_(torch.tensor(start.arrays["levels"] - start.arrays["levels"].mean()))
-    sample = problem.train.batch(np.arange(0, len(problem.train), len(problem.train) // 32 + 1))
-    with torch.no_grad():
-        energies = adiabatic(network, sample, {"energies"}, problem.has_eigenvectors)["energies"]
-        errors = (sample.labels["energies"] - energies.mean(0))[sample.known["energies"]]
-        levels += errors.mean().nan_to_num()
+    levels.copy_(torch.tensor(start.arrays["levels"] - start.arrays["levels"].min()))
+    # New labels may have another total energy. SchNet and PaiNN get theirs per element.
+    if problem.generators:
+        sample = problem.train.batch(np.arange(0, len(problem.train), len(problem.train) // 32 + 1))
+        with torch.no_grad():
+            found = adiabatic(network, sample, {"energies"}, problem.has_eigenvectors)["energies"]
+        errors = sample.labels["energies"] - found.mean(0)
+        levels += errors[sample.known["energies"]].mean().nan_to_num()
     problem.val.levels.copy_(levels)
     return network

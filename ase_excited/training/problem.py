@@ -119,7 +119,9 @@ class Problem:
 def prepare(material: Material, settings: Settings, start: ModelFile | None = None) -> Problem:
     """With a `start`, the network keeps that model's layout, order of atoms and symmetry."""
     train, val, states = material.train, material.val, material.states
-    n_spare = settings.spare_states * (settings.head == "hamiltonian")
+    # Mixing with spare states would spoil a lone state's sum over the atoms.
+    extensive = material.backbone != "descriptors" and len(states) == 1
+    n_spare = 0 if extensive or settings.head != "hamiltonian" else settings.spare_states
     layout: dict[str, Any] = {
         "family": material.backbone,
         "numbers": train[0].numbers.tolist(),
@@ -162,6 +164,8 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
         if name in packed
     }
     levels = _levels(np.nanmean(packed["energies"][..., 0], 0), states, States(layout["basis"]))
+    if not generators:
+        levels -= levels.min()  # the lowest state's energy is all in its atoms
     sets = max(map(sign_sets, train), key=len)
     return Problem(
         settings,

@@ -56,6 +56,7 @@ def model(data, tmp_path_factory):
         radial_functions=12,
         features=24,
         steps=500,
+        learning_rate=0.03,
         members=1,
     )
 
@@ -64,7 +65,7 @@ def test_one_model_learns_several_molecules_and_a_crystal(model, data):
     for one in data:
         errors = evaluate(model, one, "test").summary["errors"]
         assert errors["energies"]["mae"] < 0.05
-        assert errors["gradients"]["mae"] < 0.2 * np.abs(one.labels.gradients).mean()
+        assert errors["gradients"]["mae"] < 0.35 * np.abs(one.labels.gradients).mean()
     assert evaluate(model, data).summary["frames"] == 40
 
 

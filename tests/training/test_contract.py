@@ -42,7 +42,9 @@ def model(request, tmp_path_factory):
     data = labelled(load(write_template(folder)), Atoms("COHF", MOLECULE.positions), 48)
     data = replace(data, numbers=MOLECULE.numbers)
     if request.param == "correction":
-        settings["baseline"] = fit(without(data, "gradients"), folder / "base.aex", members=1, **settings)
+        settings["baseline"] = fit(
+            without(data, "gradients"), folder / "base.aex", members=1, **settings
+        )
     return fit(data, folder / "model.aex", steps=12, search_share=0, **settings)
 
 

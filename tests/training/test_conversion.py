@@ -89,4 +89,6 @@ def test_a_converted_model_gives_spainns_numbers(checkout, tmp_path, atoms, kind
     )
     np.testing.assert_allclose(ours.nacs, np.array(theirs["nacdr"])[pairs] / Bohr, atol=2e-4)
     if "dipoles" in properties:
-        np.testing.assert_allclose(ours.dipoles, np.real(theirs["dm"]).transpose(1, 2, 0)[pairs] * Bohr, atol=1e-5)
+        np.testing.assert_allclose(
+            ours.dipoles, np.real(theirs["dm"]).transpose(1, 2, 0)[pairs] * Bohr, atol=1e-5
+        )
