@@ -59,13 +59,13 @@ def save_members(checkout, n_states, folder, n_members=4):
     return paths
 
 
-def committee_call(checkout, numbers, n_states, paths):
+def committee_call(checkout, numbers, n_states, paths, properties=None):
     """A function of positions, (N, 3) in Å, that makes one `SPaiNNulator.calculate` call."""
     calculator = import_spainn(checkout).SPaiNNulator(
         atom_types=np.array(numbers),
         modelpath=paths,
         cutoff=CUTOFF_BOHR,
-        properties=peer_properties(n_states),
+        properties=properties or peer_properties(n_states),
         n_states={"n_singlets": n_states, "n_triplets": 0},
         nac_key="smooth_nacs",
     )
