@@ -3,7 +3,7 @@
     python examples/train_bundled.py DATA_FOLDER OUTPUT_FOLDER [NAME ...]
 
 DATA_FOLDER holds ch2nh2_eg.npz, ch2nh2_nac.npz and fulvene.npz; docs/models.md names their
-sources. Their splits are kept, so no test frame is seen. Together they take about 25 CPU minutes.
+sources. Their splits are kept, so no test frame is seen. Together they take about 20 CPU minutes.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from ase_excited import train
 RECIPES = {
     "ch2nh2": {
         "files": ["ch2nh2_eg.npz", "ch2nh2_nac.npz"],
-        "steps": 12_000,
+        "steps": 9_000,
         "credit": "MR-CISD data of Westermayr et al., Chem. Sci. 10, 8100 (2019)",
     },
     "fulvene": {

@@ -111,6 +111,6 @@ def _plot_path(axes: Any, model: Committee, path: dict[str, Any]) -> None:
     for label, energy, half in zip(model.states, path["energies"].T, half_widths.T, strict=True):
         axes.plot(path["time"], energy, label=label, linewidth=2 if label == PATH_STATE else 1)
         axes.fill_between(path["time"], energy - half, energy + half, alpha=0.3, linewidth=0)
-    axes.set(xlabel="time (fs)", ylabel="energy (eV)")
+    axes.set(xlabel="time / fs", ylabel="energy / eV")
     axes.set_title(f"A path on {PATH_STATE}, with 95% bands")
     axes.legend(frameon=False)

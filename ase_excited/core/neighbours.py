@@ -3,17 +3,27 @@
 A *cell* is (3, 3), in Å, with a row of zeros for each direction that does not repeat.
 """
 
+import threading
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 
 from ase_excited.core.arrays import Array
 
 
-def neighbours(positions: Array, cell: Array | None, cutoff: float) -> list[Array]:
-    """Indices i and j, (E,), and vectors from i to j, (E, 3), in both directions."""
+@lru_cache(maxsize=32)
+def _search(cutoff: float, _thread: int) -> Any:
+    """Making one costs more than using it, and threads cannot share it."""
     from vesin import NeighborList
 
+    return NeighborList(cutoff=cutoff, full_list=True, n_threads=1)
+
+
+def neighbours(positions: Array, cell: Array | None, cutoff: float) -> list[Array]:
+    """Indices i and j, (E,), and vectors from i to j, (E, 3), in both directions."""
     cell = np.zeros((3, 3)) if cell is None else cell
-    search = NeighborList(cutoff=cutoff, full_list=True, n_threads=1)
+    search = _search(cutoff, threading.get_ident())
     return search.compute(positions, cell, cell.any(1).tolist(), "ijD")
 
 
