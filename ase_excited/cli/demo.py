@@ -17,7 +17,7 @@ from ase_excited.cli.table import table
 from ase_excited.dynamics.analysis import Analysis, analyze
 from ase_excited.dynamics.ensemble import run_ensemble
 from ase_excited.dynamics.plots import plot_populations
-from ase_excited.dynamics.summary import population_text
+from ase_excited.dynamics.summary import health_text, population_text
 from ase_excited.io.qm_in import QMIn, write_qm_in
 from ase_excited.io.qm_out import read_qm_out
 from ase_excited.runtime.committee import Committee
@@ -102,7 +102,7 @@ def _hop(model: Committee, atoms: Atoms) -> Analysis:
         analysis = analyze(stored)
     seconds = time.perf_counter() - began
     print(f"\n4. Surface hopping: {TRAJECTORIES} trajectories from S2, in {seconds:.1f} s:")
-    print(population_text(analysis))
+    print(population_text(analysis), health_text(analysis), sep="\n")
     return analysis
 
 

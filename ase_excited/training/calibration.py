@@ -43,8 +43,10 @@ def calibrate(committee: Committee, val: list[Dataset], labels: list[str]) -> Ca
         )
         lost = (found < 1e-3 * wanted) & (wanted > 0.05 * wanted.max()) & (name in labels)
         unlearnt += [f"{name} {row}" for row in np.unique(np.array(pairs.rows)[lost])]
-        if pairs.std is not None and (pairs.std > 0).any():
-            ratios = pairs.errors[pairs.std > 0] / pairs.std[pairs.std > 0]
+        if pairs.std is not None and pairs.std.any():
+            # What is zero by symmetry has only rounding for a spread.
+            spread = pairs.std > 1e-4 * np.nanmean(pairs.std)
+            ratios = pairs.errors[spread] / pairs.std[spread]
             factors[name] = float(np.nanquantile(ratios, COVERAGE))
     return Calibration(thresholds, factors, errors, unlearnt)
 

@@ -21,10 +21,11 @@ STATES_PER_ROUND = 3
 BEAM = 2  # a near tie in one round is settled by the next
 
 Signed = tuple[Element, ...]
+Round = tuple[int, int, list[list[int]]]
 
 
-def _rounds(problem: Problem) -> list[tuple[int, int, list[int]]]:
-    """Per round: how many generators take part, the one that varies, and for which states.
+def _rounds(problem: Problem) -> list[Round]:
+    """Per round: how many generators take part, the one that varies, and the groups that flip.
 
     Only relative signs count, so the lowest state stays even; so does the lowest of each other
     multiplicity unless SOCs tie it to the rest.
@@ -38,17 +39,27 @@ def _rounds(problem: Problem) -> list[tuple[int, int, list[int]]]:
     # Inversion comes first, when little else is right yet, so it gets a second look.
     passes = [(k + 1, k, served) for k in range(total)] + [(total, 0, served)] * (total > 1)
     passes += [(total, k, spare) for k in range(total)]
-    return [
-        (active, generator, free[k : k + STATES_PER_ROUND])
+    rounds: list[Round] = [
+        (active, generator, [[state] for state in own[k : k + STATES_PER_ROUND]])
         for active, generator, free in passes
-        for k in range(0, len(free), STATES_PER_ROUND)
+        for own in ([s for s in free if basis.multiplicities[s] == m] for m in basis.blocks)
+        for k in range(0, len(own), STATES_PER_ROUND)
     ]
+    if tied or len(served) > STATES_PER_ROUND:
+        # States that suit each other can all be wrong against the lowest, or the other spins.
+        spins = [list(range(len(basis))[block]) for block in basis.blocks.values()][1:]
+        groups = [served + spare, *(spins if tied else ())]
+        rounds += [(total, generator, groups) for generator in range(total)]
+    return rounds
 
 
-def _variations(signed: Signed, active: int, generator: int, states: list[int]) -> Iterator[Signed]:
-    for pattern in product((1, -1), repeat=len(states)):
+def _variations(
+    signed: Signed, active: int, generator: int, groups: list[list[int]]
+) -> Iterator[Signed]:
+    for pattern in product((1, -1), repeat=len(groups)):
         signs = np.array(signed[generator].signs)
-        signs[states] = pattern
+        for states, flip in zip(groups, pattern, strict=True):
+            signs[states] *= flip
         varied = list(signed)
         varied[generator] = signed[generator]._replace(signs=tuple(signs.tolist()))
         if signs_are_consistent(varied[:active]):
@@ -71,9 +82,9 @@ def search_signs(
     stretch = Stretch(0, 1, seconds / max(1, len(rounds)), steps, True, TRIAL_STEPS)
     ranked = [even]
     yield float(not rounds), even
-    for number, (active, generator, states) in enumerate(rounds, 1):
+    for number, (active, generator, groups) in enumerate(rounds, 1):
         options = (
-            list(_variations(signed, active, generator, states)) for signed in [*ranked, even]
+            list(_variations(signed, active, generator, groups)) for signed in [*ranked, even]
         )
         best_options = islice(filter(None, options), BEAM)
         candidates = list(dict.fromkeys(signed for some in best_options for signed in some))
