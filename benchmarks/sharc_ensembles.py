@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import yaml
 from ase import Atoms
 from sharc_runs import CH2NH2, SO2, prepare, recorded, run_sharc, starts
 
@@ -31,7 +32,8 @@ def fit_to_template(template, output, steps):
     kept = np.flatnonzero(labels.energies[:, 3] < WINDOW)[:POINTS]
     data, config = output.with_suffix(".npz"), output.with_suffix(".yaml")
     write_dataset_file(data, [Dataset(SO2.numbers, positions[kept], labels[kept], 0)])
-    config.write_text(f"steps: {steps}\nworkers: 1\nwidths: [64, 64, 64]\n")
+    settings = {"steps": steps, "spare_states": 0, "widths": [64] * 3}
+    config.write_text(yaml.safe_dump(settings | {"workers": 1}))
     command = ["train", data, "-o", output, "--config", config]
     subprocess.run([sys.executable, "-m", "ase_excited", *command], check=True)
 
@@ -75,7 +77,7 @@ def main():
     parser.add_argument("--so2", help="SHARC's SO2 template with 3 singlets and 3 triplets")
     parser.add_argument("--trajectories", type=int, default=20)
     parser.add_argument("--step", type=float, default=0.5, help="in fs")
-    parser.add_argument("--training-steps", type=int, default=3000, help="for the fit to SO2")
+    parser.add_argument("--training-steps", type=int, default=2000, help="for the fit to SO2")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     if options.so2:

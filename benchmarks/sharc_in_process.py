@@ -21,7 +21,7 @@ from ase_excited import load
 from ase_excited.sharc.driver import SHARC_ASE_EXCITED
 from ase_excited.sharc.settings import TEMPLATE
 
-ROUNDS, OUR_CALLS, THEIR_CALLS = 7, 100, 5
+ROUNDS, OUR_CALLS, THEIR_CALLS = 5, 100, 4
 
 
 def interface_in(folder, name, model):
