@@ -225,7 +225,11 @@ class ExcitedStateCalculator(Calculator):
             self.results, self._point, self.atoms = {}, None, atoms.copy()
             batch = Batch.from_atoms([self.atoms])
             previous = last.memory if last and _continues(last.batch, batch) else None
-        frames, memory = self.model.evaluate(batch, request, previous)
+        # A further call for one geometry continues from the first, unless it is for overlaps.
+        again = last is not None and not moved and "overlaps" not in request.quantities
+        frames, memory = self.model.evaluate(
+            batch, request, last.memory if last and again else previous
+        )
         require_answered(frames)
         point = _Point(batch, previous, memory, request, frames, frames[0])
         if frames.doubts and (moved or last is None or last.prediction.trusted):

@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
         from ase_excited.dynamics.summary import describe as describe_run
 
         print(describe_run(path))
-    elif is_dataset_file(path):
+    elif path.suffix == ".npz" or is_dataset_file(path):
         from ase_excited.data.reading import read_datasets
         from ase_excited.data.report import describe as describe_data
 

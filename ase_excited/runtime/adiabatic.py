@@ -39,9 +39,12 @@ def solve(
     if hamiltonian.has_residual:
         if with_nacs or "overlaps" in wanted:
             residual = matrices.residual()
-            if hamiltonian.free_signs and previous is not None:
-                residual = following(residual, previous["residual"])
         shape = (*energies.shape[:2], len(basis.pairs[0]), *positions.shape[1:])
+        if hamiltonian.free_signs:
+            # The last known residual lends its signs, also across calls that computed none.
+            known = np.zeros(shape, np.float32) if previous is None else previous["signs"]
+            residual = None if residual is None else following(residual, known)
+            memory["signs"] = known if residual is None else residual
         memory["residual"] = np.full(shape, np.nan, np.float32) if residual is None else residual
         memory["positions"] = positions.copy()
     if with_nacs or "gradients" in wanted:

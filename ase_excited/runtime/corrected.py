@@ -15,7 +15,7 @@ def ladder(states: States) -> Array:
 
 
 class Corrected(Members):
-    """Each member corrects the baseline's mean energies and gradients; couplings are its own."""
+    """Each member corrects the baseline's mean levels, and deviates as one of its members does."""
 
     def __init__(self, correction: Members, baseline: Provider) -> None:
         if baseline.states != correction.states:
@@ -42,6 +42,11 @@ class Corrected(Members):
             # The states, and so the NACs themselves, stay the baseline's while the gaps change.
             gaps = results["energies"][:, :, None] - results["energies"][..., None]
             results["scaled_nacs"] = results.pop("nacs") * gaps[..., None, None]
+        if base.stacked is not None:
+            paired = np.arange(self.n_members) % base.stacked.energies.shape[1]
+            for name in results.keys() - {"overlaps"}:
+                values = getattr(base.stacked, name)[:, paired]
+                results[name] += values - values.mean(1, keepdims=True)
         spins = np.broadcast_to(self.states.multiplicities, results["energies"].shape)
         order = np.lexsort((results["energies"], spins))
         before = order if previous is None else previous["levels"]

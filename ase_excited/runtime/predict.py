@@ -21,7 +21,7 @@ def make_request(
         quantities = frozenset([properties] if isinstance(properties, str) else properties)
     gradients: Array | None = None
     if states is not None:
-        listed = [states] if isinstance(states, int | str) else states
+        listed = [states] if isinstance(states, int | np.integer | str) else states
         gradients = np.unique([provider.states.index(state) for state in listed])
         if not len(gradients):
             raise InputError("No states were given: name some, or leave `states` out for all.")

@@ -7,6 +7,7 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.runtime.committee import Committee
+from ase_excited.runtime.statistics import COUPLINGS
 from ase_excited.training.comparison import compare
 
 COVERAGE = 0.95
@@ -41,7 +42,11 @@ def calibrate(committee: Committee, val: list[Dataset], labels: list[str]) -> Ca
         found, wanted = (
             np.abs(v).sum((0, 2), where=known) for v in (pairs.predicted, pairs.reference)
         )
-        lost = (found < 1e-3 * wanted) & (wanted > 0.05 * wanted.max()) & (name in labels)
+        lost = (
+            (found < 1e-3 * wanted)
+            & (wanted > 0.05 * wanted.max())
+            & (name in labels and name in COUPLINGS)
+        )
         unlearnt += [f"{name} {row}" for row in np.unique(np.array(pairs.rows)[lost])]
         if pairs.std is not None and pairs.std.any():
             # What is zero by symmetry has only rounding for a spread.

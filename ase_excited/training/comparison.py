@@ -53,8 +53,8 @@ def predictions(
     """Runs of frames that share a cell, each with the provider's answer."""
     if data.states != provider.states:
         raise InputError(
-            f"The model serves {provider.states} but the data has {data.states}: give --states "
-            "to keep the model's."
+            f"The model serves {provider.states} but the data has {data.states}: the data "
+            "must hold the model's states, and --states drops further ones."
         )
     starts = set(range(0, len(data), max(1, ATOMS_PER_CALL // len(data.numbers))))
     if data.cell is not None:

@@ -18,6 +18,7 @@ from ase_excited.io.units import unit_factor
 from ase_excited.models.atomistic import import_schnetpack
 from ase_excited.models.export import export_member
 from ase_excited.models.spainn import SpainnMember, Units, energy_offsets
+from ase_excited.models.vector_heads import molecular_pairs
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import load, serve
 from ase_excited.runtime.model_file import ModelFile, write_model_file
@@ -54,6 +55,8 @@ def convert_spainn(
     weights = {f"member.{name}": value for name, value in member.named_parameters()}
     exported = export_member(member, weights, member.heads, len(member.states))
     notes = ["Converted from SPaiNN, whose file has no training range: no geometry is flagged."]
+    if member.heads:
+        notes.append("As in SPaiNN, its NACs or dipoles depend on where the origin is.")
     notes += [f"Its {name} output was left out." for name in member.left_out]
     description = {
         "family": "spainn",
@@ -132,6 +135,10 @@ def _require_its_numbers(original: Any, converted: Committee, member: SpainnMemb
         if member.nacs.nac_key == "smooth_nacs":
             ours = ours * (energies[pairs[0]] - energies[pairs[1]])[:, None, None] / units.energy
         deviations["NACs"] = ours - nacs
+    if mean.dipoles is not None:
+        first, second = molecular_pairs(member.states, False)
+        theirs_in_ours = theirs[member.dipoles.dipole_key] * units.dipole
+        deviations["dipoles"] = mean.dipoles[place[first], place[second]] - theirs_in_ours
     for name, deviation in deviations.items():
         if not np.abs(deviation).max(initial=0) < TOLERANCE:
             raise TrainingError(

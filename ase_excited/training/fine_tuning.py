@@ -1,5 +1,6 @@
 """Starting a fit from a trained model."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,16 +8,21 @@ import torch
 
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.data.report import DataWarning
 from ase_excited.models.stack import Stack
 from ase_excited.models.storage import build_network
 from ase_excited.runtime.loading import NETWORKS, is_model_file, load, locate
 from ase_excited.runtime.members import require_molecule
 from ase_excited.runtime.model_file import ModelFile, read_model_file
+from ase_excited.training.coverage import in_model_order
 from ase_excited.training.loss import adiabatic
 from ase_excited.training.problem import Problem
 from ase_excited.training.settings import Settings
 
-INHERITED = ("backbone", "head", "members", "max_symmetries")
+INHERITED = (
+    *("backbone", "head", "members", "spare_states", "widths", "max_symmetries"),
+    *("features", "blocks", "radial_functions", "cutoff"),
+)
 
 
 def open_start(settings: Settings, datasets: Sequence[Dataset]) -> tuple[ModelFile, Settings]:
@@ -36,11 +42,26 @@ def open_start(settings: Settings, datasets: Sequence[Dataset]) -> tuple[ModelFi
         require_molecule(committee.parts[0], data.numbers, data.charge, data.pbc.any())
         if data.states != committee.states:
             raise InputError(f"{path} serves {committee.states}, but the data have {data.states}.")
-    own = model.description["about"]["settings"]
+    own = Settings(**model.description["about"]["settings"]).model_dump()
     for name in settings.model_fields_set.intersection(INHERITED):
         if getattr(settings, name) != own[name]:
             raise InputError(f"{path} has {name} {own[name]}, which fine-tuning cannot change.")
     return model, settings.model_copy(update={name: own[name] for name in INHERITED})
+
+
+def mapped(data: Dataset, start: ModelFile) -> Dataset:
+    """`data` in the order of atoms that `start` has, if it has one."""
+    if "bonds" not in start.arrays:
+        return data
+    kept = in_model_order(data, np.array(start.description["numbers"]), start.arrays["bonds"])
+    if len(kept) < len(data):
+        warnings.warn(
+            f"{len(data) - len(kept)} frames are left out: with other bonds and another order of "
+            "elements than the model's, their atoms cannot be mapped.",
+            DataWarning,
+            stacklevel=4,
+        )
+    return kept
 
 
 def adopt(start: ModelFile, problem: Problem) -> Stack:

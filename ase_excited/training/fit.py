@@ -38,6 +38,13 @@ class Stretch:
     fewest_steps: int = 1
 
 
+def divergence(problem: Problem, step: int) -> TrainingError:
+    return TrainingError(
+        f"The fit diverged by step {step}: lower learning_rate (now {problem.learning_rate:g}), "
+        "and check the data's units."
+    )
+
+
 class Fit:
     """A network in training. The learning rate falls linearly to zero over the schedule."""
 
@@ -68,7 +75,7 @@ class Fit:
             else:
                 done = len(losses) / stretch.steps
         self.train_loss = np.mean(losses[len(losses) * 3 // 4 :], 0)
-        self.val_loss = self._validate(problem)
+        self.val_loss = self.validate(problem)
         return self
 
     def _step(self, problem: Problem, batch: Targets, remaining: float) -> Array:
@@ -83,17 +90,14 @@ class Fit:
         except torch.linalg.LinAlgError:
             diverged = True
         if diverged:
-            raise TrainingError(
-                f"The fit diverged at step {self.steps_done}: lower learning_rate (now "
-                f"{problem.learning_rate}), and check the data's units."
-            )
+            raise divergence(problem, self.steps_done)
         losses.sum().backward()
         rate = problem.learning_rate * remaining * min(1, self.steps_done / WARM_UP_STEPS)
         self.optimiser.step(self.steps_done, rate, problem.settings.weight_decay, fast)
         return losses.detach().cpu().numpy()
 
     @torch.no_grad()
-    def _validate(self, problem: Problem) -> Array:
+    def validate(self, problem: Problem) -> Array:
         size = 2 * self.batch_size
         frames = np.arange(0, len(problem.val), len(problem.val) // (VALIDATION_BATCHES * size) + 1)
         total = np.zeros(self.network.n_members)

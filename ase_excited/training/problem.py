@@ -117,7 +117,7 @@ class Problem:
 
 
 def prepare(material: Material, settings: Settings, start: ModelFile | None = None) -> Problem:
-    """With a `start`, the network keeps that model's layout, order of atoms and symmetry."""
+    """With a `start`, the network keeps that model's bond graph."""
     train, val, states = material.train, material.val, material.states
     # Mixing with spare states would spoil a lone state's sum over the atoms.
     extensive = material.backbone != "descriptors" and len(states) == 1
@@ -131,8 +131,6 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
     layout |= settings.model_dump(
         include={"widths", "features", "blocks", "radial_functions", "cutoff"}
     )
-    if start is not None:
-        layout = {name: start.description.get(name, value) for name, value in layout.items()}
     generators: list[Element] = []
     if material.backbone == "descriptors":
         numbers = np.array(layout["numbers"])

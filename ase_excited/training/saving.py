@@ -59,7 +59,7 @@ def require_same_numbers(graphs: Runner, network: Stack, inputs: dict[str, Array
     for name in ("potential", "pullback", *network.vector_heads):
         wanted = reference.run(name, inputs)
         deviation = np.abs(graphs.run(name, own) - wanted).max()
-        if not deviation <= TOLERANCE * np.abs(wanted).max():
+        if not deviation <= TOLERANCE * np.abs(wanted).max(initial=1e-3):
             raise TrainingError(
                 f"The served model's {name} differs from torch's by {deviation:.2g}, so it "
                 "was not saved: upgrade onnxruntime, onnxscript and torch, and train again."

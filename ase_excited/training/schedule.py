@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from ase_excited.models.stack import Stack, gathered
 from ase_excited.training.checkpoint import Checkpoint, Progress
-from ase_excited.training.fit import Fit, Stretch
+from ase_excited.training.fit import Fit, Stretch, divergence
 from ase_excited.training.problem import Problem
 from ase_excited.training.sign_search import search_signs
 from ase_excited.training.workers import Workers, start_workers
@@ -17,6 +17,7 @@ from ase_excited.training.workers import Workers, start_workers
 SAVING_SECONDS = {"descriptors": 10.0, "schnet": 25.0, "painn": 40.0}
 STRETCH_SECONDS = 5.0  # between checkpoints
 STRETCH_STEPS = 250
+DIVERGED = 2  # times the validation loss at the start
 LAST_SHARE = 0.15  # of the effort so far, to let the learning rate fall after an early stop
 
 
@@ -38,6 +39,9 @@ def run_schedule(
         bar.set_description("saving")
     members = [(fit.network.cpu(), k) for fit in state.fits for k in range(fit.network.n_members)]
     losses = np.concatenate([fit.val_loss for fit in state.fits])
+    if not losses.max() < DIVERGED * state.curve[0][2]:
+        checkpoint.path.unlink(missing_ok=True)
+        raise divergence(problem, state.fits[0].steps_done)
     history = {"steps": min(fit.steps_done for fit in state.fits), "loss_curve": state.curve}
     return gathered([members[k] for k in losses.argsort()]), history
 
@@ -59,7 +63,8 @@ def _begin(workers: Workers, start: Stack | None, deadline: float, bar: tqdm) ->
         else:
             network = gathered([(start, k) for k in share])
         fits.append(Fit(network, seed, problem.batch_size, settings.device))
-    return Progress(fits)
+    first = round(float(fits[0].validate(problem).mean()), 5)
+    return Progress(fits, curve=[[0, first, first]])
 
 
 def _finish(
@@ -96,5 +101,5 @@ def _finish(
 
 def _has_stalled(state: Progress, patience: int | None) -> bool:
     """Whether the best validation loss is `patience` checks ago."""
-    losses = [loss for *_, loss in state.curve]
+    losses = [loss for *_, loss in state.curve[1:]]
     return bool(patience and losses and len(losses) - 1 - np.argmin(losses) >= patience)

@@ -16,7 +16,7 @@ from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import load
 from ase_excited.training.checkpoint import Checkpoint
 from ase_excited.training.differences import differences
-from ase_excited.training.fine_tuning import adopt, open_start
+from ase_excited.training.fine_tuning import adopt, mapped, open_start
 from ase_excited.training.kernel import fit_kernel
 from ase_excited.training.material import gather
 from ase_excited.training.problem import prepare
@@ -54,6 +54,7 @@ def train(
         chosen = chosen.model_copy(update={"head": "multi_state"})
     if chosen.start_from is not None:
         start, chosen = open_start(chosen, datasets)
+        datasets = [mapped(one, start) for one in datasets]
     material = learned = gather(datasets, chosen)
     chosen = chosen.model_copy(update={"backbone": material.backbone})
     if baseline is not None:

@@ -1,11 +1,13 @@
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from vibronic import molecule
 
 from ase_excited import load
 from ase_excited.core.errors import ModelFileError
@@ -91,3 +93,16 @@ def test_a_committee_can_be_sent_to_another_process():
     model = load("fulvene")
     copy = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(*(m.predict(m.example()).mean.nacs for m in (model, copy)))
+
+
+@pytest.mark.parametrize("name", ["descriptors", "painn", "corrected_kernel"])
+def test_files_of_format_1_give_the_numbers_they_gave(name):
+    folder = Path(__file__).with_name("format-1")
+    expected, found = (
+        np.load(folder / "expected.npz"),
+        load(folder / f"{name}.aex").predict(molecule(0.03)),
+    )
+    assert len(found.mean.arrays()) == 6
+    for key, values in (found.mean.arrays() | {"std": found.std.energies}).items():
+        wanted = expected[f"{name} {key}"]
+        np.testing.assert_allclose(values, wanted, atol=1e-4 * np.abs(wanted).max())

@@ -60,6 +60,8 @@ def test_fine_tuning_keeps_what_was_learnt_and_takes_a_new_total_energy(fitted, 
     assert found["energies"] < 0.01 and found["scaled_nacs"] < 0.1
     with pytest.raises(InputError, match="members 2, which fine-tuning cannot change"):
         fit(data, tmp_path / "other.aex", start_from=fitted.sources[0], members=3)
+    with pytest.raises(InputError, match="has widths"):
+        fit(data, tmp_path / "other.aex", start_from=fitted.sources[0], widths=[16])
     with pytest.raises(InputError, match="does not know O"):
         fit(data, tmp_path / "other.aex", start_from="ch2nh2")
 

@@ -6,7 +6,7 @@ from analytic import REFERENCE, Cone, cone, cone_molecule
 from trained import cone_data, fit, labelled, without
 from vibronic import molecule, write_template
 
-from ase_excited import Committee, InputError, evaluate, load
+from ase_excited import Committee, ExcitedStateCalculator, InputError, evaluate, load
 from ase_excited.core.geometry import pair_distances
 from ase_excited.core.provider import Batch, Request
 from ase_excited.runtime.hamiltonian import Matrices
@@ -78,6 +78,16 @@ def test_the_hessian_gives_the_coupling_near_a_cone_with_continuous_signs():
     assert not model.predict(cone_molecule(REFERENCE * 1.2)).mean.nacs.any()
 
 
+def test_hessian_signs_survive_calls_that_need_no_couplings():
+    atoms, couplings = cone_molecule(REFERENCE * 1.02), []
+    atoms.calc = ExcitedStateCalculator(Committee([ByHessian()]))
+    for _ in range(40):
+        atoms.rotate(9, "z")
+        couplings.append(atoms.calc.predict(atoms).mean.nacs[0, 1].ravel())
+        atoms.get_forces()
+    assert (np.vecdot(couplings[1:], couplings[:-1]) > 0).all()
+
+
 def shifted(data, shifts):
     """A smooth change of each level, without gradients, in ascending order again."""
     energies = data.labels.energies + np.multiply.outer(
@@ -111,6 +121,15 @@ def test_a_correction_holds_its_baseline_and_sorts_the_levels_that_it_swaps(tmp_
     np.testing.assert_allclose(new.gradients, old.gradients[order], atol=1e-4)
     np.testing.assert_allclose(new.nacs, old.nacs[np.ix_(order, order)], atol=1e-6)
     np.testing.assert_allclose(new.socs, old.socs[np.ix_(sublevels, sublevels)], atol=1e-9)
+
+
+def test_a_correction_keeps_the_mean_and_spread_of_its_baselines_dipoles(tmp_path):
+    network = load("ch2nh2")
+    data = labelled(network, network.example(), 24, width=0.02)
+    corrected = fit(data, tmp_path / "delta.aex", backbone="kernel", baseline="ch2nh2", members=4)
+    old, new = (model.predict(data[23].atoms) for model in (network, corrected))
+    np.testing.assert_allclose(new.mean.dipoles, old.mean.dipoles, atol=1e-7)
+    np.testing.assert_allclose(new.std.dipoles, old.std.dipoles, atol=1e-7)
 
 
 def test_a_committee_mixes_families(tmp_path):

@@ -92,10 +92,11 @@ def test_a_fit_stops_early_when_validation_gets_no_better(weights_of):
     assert history["steps"] < 200
 
 
-def test_a_diverging_fit_is_named_and_spares_the_old_model(tmp_path):
+@pytest.mark.parametrize("rate", [30, 1e12])
+def test_a_diverging_fit_is_named_and_spares_the_old_model(tmp_path, rate):
     (tmp_path / "model.aex").write_text("a good model")
     with pytest.raises(TrainingError, match=r"diverged.*learning_rate"):
-        fit(cone_data(40), tmp_path / "model.aex", steps=60, learning_rate=1e12)
+        fit(cone_data(40), tmp_path / "model.aex", steps=10, learning_rate=rate, weight_decay=0)
     assert (tmp_path / "model.aex").read_text() == "a good model"
 
 
