@@ -226,8 +226,9 @@ def test_memory_stays_flat(atoms):
 
     tracemalloc.start()
     try:
-        before = used_after(600)  # NumPy's pools of small blocks fill first
-        assert used_after(600) - before < 10_000
+        before = used_after(100)
+        # Python's own caches take up to 30 bytes a call until they are full; an array takes 100.
+        assert used_after(1000) - before < 60_000
     finally:
         tracemalloc.stop()
 
