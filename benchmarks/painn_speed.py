@@ -58,7 +58,7 @@ def main(checkout, folder):
         }
         peer, ours = median_seconds(calls, atoms.positions, rounds=7).values()
         print(
-            f"{len(atoms):5} atoms {1000 * ours:8.2f} ms against {1000 * peer:.2f}, {peer / ours:.1f}x"
+            f"{len(atoms):5} atoms {1e3 * ours:8.2f} ms, peer {1e3 * peer:.2f}, {peer / ours:.1f}x"
         )
     for count in (8, 27, 48, 84):
         fulvenes(count).write(folder / "large.xyz")

@@ -41,7 +41,7 @@ def _report(summary: dict[str, Any]) -> str:
         lines.append(f"The model was trained or calibrated on {count}: new ones will do worse.")
     if count := summary["frames_left_out_as_seen"]:
         lines.append(f"{count} further frames, which the model has seen, are left out.")
-    rows = [("", "MAE", "RMSE", "max", "in 95% interval")]
+    rows: list[tuple[str, ...]] = [("", "MAE", "RMSE", "max", "in 95% interval")]
     details = []
     for name, errors in summary["errors"].items():
         covered = errors["covered_by_95_interval"]

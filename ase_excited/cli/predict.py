@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ def describe_prediction(prediction: Prediction) -> str:
     allowed = dict.fromkeys(shared, states.same_spin) | {"socs": norm_factors(states) > 0}
     shared = {name: title for name, title in shared.items() if name in present}
     rows = [["pair", *shared.values()]]
-    for i, j in zip(*np.triu_indices(len(states), 1), strict=True):
+    for i, j in combinations(range(len(states)), 2):
         cells = [length(name, i, j) if allowed[name][i, j] else "" for name in shared]
         rows += [[f"{states[i]}/{states[j]}", *cells]] * any(cells)
     return "\n".join(parts + [table(rows)] * (len(rows) > 1))

@@ -47,7 +47,7 @@ def screen(
     if not np.abs(positions).max() < MAX_COORDINATE:
         for frame, atom, _ in np.argwhere(~(np.abs(positions) < MAX_COORDINATE))[::-1].tolist():
             problems[frame] = f"atom {atom} is at {positions[frame, atom]}, which is no position"
-    suspects = range(len(positions))
+    suspects = list(range(len(positions)))
     if dense and not problems:
         distances = pair_distances(positions)
         if n_atoms < 2 or distances.min() >= MIN_DISTANCE:

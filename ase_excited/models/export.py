@@ -1,6 +1,6 @@
 """Tracing networks into the graphs that serve them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
@@ -51,7 +51,7 @@ class _Served(nn.Module):
 
 
 def export_member(
-    member: nn.Module, weights: dict[str, Tensor], heads: tuple[str, ...], n_basis: int
+    member: nn.Module, weights: Mapping[str, Tensor], heads: tuple[str, ...], n_basis: int
 ) -> Exported:
     """For a module like `atomistic.Member`, whose parameters are named "member.<name>"."""
     # Sizes that differ from each other and from any layer's stay free while tracing.
@@ -82,9 +82,8 @@ def export_member(
         traced = _traced(
             with_one_row, [*inputs.values(), torch.zeros(n_frames, n_basis**2)], len(weights)
         )
-    shapes = [{} for _ in weights] + [
-        dict.fromkeys(range(len(f)), FREE) for f, *_ in free_axes.values()
-    ]
+    shapes: list[dict[int, Any]] = [{} for _ in weights]
+    shapes += [dict.fromkeys(range(len(free)), FREE) for free, *_ in free_axes.values()]
     inputs["cotangents"] = torch.zeros(n_frames, n_rows, n_basis**2)
     outputs = ["potential", *heads, "pullback"]
     whole = trace(_WithRows(traced), inputs, outputs, ((*shapes, {0: FREE, 1: FREE}),))
@@ -100,7 +99,7 @@ def _traced(function: Any, values: list[Tensor], n_fixed: int) -> fx.GraphModule
     """The function in plain operations. The first `n_fixed` values keep their shapes."""
     for value in values[:n_fixed]:
         torch._dynamo.mark_static(value)
-    table = torch.export.default_decompositions().materialize()
+    table: Any = torch.export.default_decompositions().materialize()
     return make_fx(function, table, "symbolic", _allow_non_fake_inputs=True)(*values)
 
 

@@ -6,7 +6,7 @@ written out as matrix products too, which trains and serves faster than autograd
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -142,6 +142,10 @@ class Network(Stack):
     def head(self, name: str, trunk: Trunk) -> Tensor:
         return self.heads[name](trunk.hidden, trunk.geometry.vectors)
 
+    def shift_levels(self, shifts: Array) -> None:
+        """Add `shifts`, (K,), in eV, to the diagonal of every member's matrix."""
+        self.biases[-1].data += self.unpack @ torch.diag(torch.tensor(shifts)).float().flatten()
+
     def described(self) -> dict[str, Any]:
         architecture = self.architecture
         return {
@@ -156,5 +160,5 @@ class Network(Stack):
         }
 
     def blank(self, picks: Picks) -> Stack:
-        generators = tuple(network.architecture.generators[k] for network, k in picks)  # type: ignore[union-attr, index]
+        generators = tuple(cast(Network, one).architecture.generators[k] for one, k in picks)
         return Network(replace(self.architecture, generators=generators))

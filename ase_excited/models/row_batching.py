@@ -38,7 +38,8 @@ class RowBatching(fx.Interpreter):
         arguments, options = self.fetch_args_kwargs_from_env(node)
         operation: Any = node.target
         kind = getattr(operation, "overloadpacket", operation)
-        first, second = (*arguments, None)[:2]
+        padded: Any = (*arguments, None)
+        first, second = padded[:2]
         if kind is operator.getitem or kind in _POINTWISE:
             return operation(*arguments, **options)
         if kind is aten.sym_size or kind in _ALONG_AXES:

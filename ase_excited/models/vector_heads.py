@@ -22,9 +22,10 @@ def pair_signs(groups: Sequence[Sequence[Element]], pairs: tuple[Array, ...]) ->
     return signs[..., pairs[0]] * signs[..., pairs[1]]
 
 
-def molecular_pairs(basis: States, axial: bool) -> tuple[Array, ...]:
+def molecular_pairs(basis: States, axial: bool) -> tuple[Array, Array]:
     """The pairs a ≤ b that have a dipole or, if `axial`, an SOC vector."""
-    return np.nonzero(np.triu(norm_factors(basis) > 0 if axial else basis.same_spin))
+    first, second = np.nonzero(np.triu(norm_factors(basis) > 0 if axial else basis.same_spin))
+    return first, second
 
 
 def unpacking(pairs: tuple[Array, ...], size: int, mirror: int) -> Array:

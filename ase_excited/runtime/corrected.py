@@ -22,7 +22,7 @@ class Corrected(Members):
             raise InputError(
                 f"The baseline serves {baseline.states}, but its correction {correction.states}."
             )
-        super().__init__(**correction.described() | {"quantities": baseline.quantities})
+        super().__init__(**correction.described(quantities=baseline.quantities))
         self._correction, self._baseline = correction, baseline
 
     def answer(

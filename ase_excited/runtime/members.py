@@ -62,21 +62,19 @@ class Members(ABC):
     ) -> Answer:
         """Evaluate a batch that `require_molecule` passed, with what `screen` made of it."""
 
-    def described(self) -> dict[str, Any]:
+    def described(self, **changes: Any) -> dict[str, Any]:
         """The fields above, for members that wrap these."""
-        return {field.name: getattr(self, field.name) for field in fields(Members)}
+        return {field.name: getattr(self, field.name) for field in fields(Members)} | changes
 
 
 class SingleMember(Members):
     """Members are evaluated as one stack, so this costs as much as all of them."""
 
     def __init__(self, whole: Members, index: int) -> None:
-        super().__init__(
-            **whole.described() | {"n_members": 1, "thresholds": {}, "calibration": {}}
-        )
+        super().__init__(**whole.described(n_members=1, thresholds={}, calibration={}))
         self._whole, self._member = whole, slice(index, index + 1)
 
-    def answer(self, *arguments: Any) -> Answer:  # type: ignore[override]
+    def answer(self, *arguments: Any) -> Answer:
         answer = self._whole.answer(*arguments)
         answer.results = {name: values[:, self._member] for name, values in answer.results.items()}
         return answer

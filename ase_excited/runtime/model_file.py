@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.errors import InputError, ModelFileError
+from ase_excited.core.errors import ModelFileError
 from ase_excited.io.atomic import atomic_path
 
 FORMAT = "ase_excited model"
@@ -78,10 +78,17 @@ def reporting_damage(
 ) -> Iterator[None]:
     """Turn what reading a malformed file raises into an error that names the file."""
     malformed = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError)
+    expected: tuple[type[Exception], ...] = (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        *malformed,
+        *more,
+    )
     try:
         yield
     except ModelFileError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, InputError, *malformed, *more) as error:
+    except expected as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ModelFileError(f"{path} is damaged ({cause}): {remedy}.") from error

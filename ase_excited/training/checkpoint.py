@@ -38,7 +38,8 @@ class Checkpoint:
         self.problem = problem
 
     def write(self, progress: Progress) -> None:
-        arrays, fits = {}, []
+        arrays: dict[str, np.ndarray] = {}
+        fits = []
         for index, fit in enumerate(progress.fits):
             moments = {name: value.cpu().numpy() for name, value in fit.optimiser.state.items()}
             for part, values in (("network", fit.network.arrays()), ("moments", moments)):

@@ -1,6 +1,7 @@
 """What the training data cover, as the arrays that a model file keeps for its range check."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
@@ -28,7 +29,9 @@ def in_model_order(data: Dataset, numbers: Array, bonds: Array) -> Dataset:
     domain = Domain(numbers, bonds, np.empty(0), np.empty(0))
     orders, unmapped = domain.orders(data.numbers, pair_distances(data.positions))
     per_atom = data.labels.arrays().keys() & {"gradients", "nacs", "scaled_nacs"}
-    moved = {name: atoms_reordered(getattr(data.labels, name), orders) for name in per_atom}
+    moved: dict[str, Any] = {
+        name: atoms_reordered(getattr(data.labels, name), orders) for name in per_atom
+    }
     positions, labels = atoms_reordered(data.positions, orders), replace(data.labels, **moved)
     data = replace(data, numbers=numbers, positions=positions, labels=labels)
     return data.select(np.delete(np.arange(len(data)), unmapped))

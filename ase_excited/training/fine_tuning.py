@@ -39,7 +39,7 @@ def open_start(settings: Settings, datasets: Sequence[Dataset]) -> tuple[ModelFi
     if ("baseline" in model.description) != (settings.baseline is not None):
         raise InputError(f"{path} and the new fit must both correct a baseline, or neither.")
     for data in datasets:
-        require_molecule(committee.parts[0], data.numbers, data.charge, data.pbc.any())
+        require_molecule(committee.parts[0], data.numbers, data.charge, bool(data.pbc.any()))
         if data.states != committee.states:
             raise InputError(f"{path} serves {committee.states}, but the data have {data.states}.")
     own = Settings(**model.description["about"]["settings"]).model_dump()

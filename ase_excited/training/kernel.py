@@ -93,7 +93,7 @@ class _Labels:
 
     def normal_equations(self, basis: _Basis, frames: Array) -> Array:
         """Per state, the matrix with the right-hand side as a last column, (S, B, B + 1)."""
-        total = 0
+        total: Any = 0
         for rows, values, weights in self.blocks(basis, frames):
             patterns, which = np.unique(weights.T, axis=0, return_inverse=True)
             grams = np.array([(weighted := rows * w[:, None]).T @ weighted for w in patterns])
@@ -128,7 +128,8 @@ def fit_kernel(material: Material, settings: Settings, deadline: float) -> Model
     frames = random.permutation(len(data))[: MAX_ROWS // train.values.shape[1]]
     checked = random.permutation(len(val))[: MAX_ROWS // 10 // check.values.shape[1]]
     centres = data.positions[frames[: MAX_WEIGHTS // max(3, len(levels))]]
-    options, best = settings.kernel, (np.inf, {}, None, [])
+    options = settings.kernel
+    best: tuple[float, dict[str, float], _Basis | None, list[Array]] = (np.inf, {}, None, [])
     state_widths = [1e-3] if settings.head == "single_state" else options.state_widths
     for width in options.widths:
         basis = _Basis(numbers, centres, orders, width)

@@ -28,6 +28,7 @@ from ase_excited.training.targets import Targets, make_targets, packed_labels
 
 SPARE_SPACING = 2.0  # eV between the spare states at the start
 HEADS = {"scaled_nacs": "residual", "dipoles": "dipoles", "socs": "socs", "soc_norms": "socs"}
+CROSSING = 0.1  # two states cross if their gap falls below this share of its mean
 ATOMS_PER_BATCH = 96  # for SchNet and PaiNN
 
 
@@ -109,6 +110,27 @@ class Problem:
                 return self
             parts.append(replace(targets.batch(coupled), emphasis=dict.fromkeys(self.weights, 1.0)))
         return replace(self, train=parts[0], val=parts[1])
+
+    @cached_property
+    def start_shifts(self) -> Array:
+        """What to add to the levels at the start, (K,), so that states which cross begin as one.
+
+        From levels far apart, a crossing between two symmetries is often learnt as avoided. Only
+        NAC labels make the common start safe, and the lowest state never needs it.
+        """
+        shifts, train = np.zeros(len(self.basis)), self.train
+        known = train.known.get("scaled_nacs")
+        if known is None or known.float().mean() < 0.5 or self.settings.start_from:
+            return shifts
+        if not (self.generators and self.has_eigenvectors):
+            return shifts
+        energies = train.labels["energies"].where(train.known["energies"], torch.nan)[..., 0]
+        gaps, spins = np.diff(energies.numpy()), train.states.multiplicities
+        cross = np.fmin.reduce(gaps) < CROSSING * np.diff(np.nanmean(energies.numpy(), 0))
+        cross &= (spins[1:] == spins[:-1]) & (np.arange(len(cross)) > 0)
+        for group in np.split(self.basis.indices_of(train.states), np.flatnonzero(~cross) + 1):
+            shifts[group] = train.levels[group].mean() - train.levels[group]
+        return shifts
 
     @cached_property
     def needs_augmentation(self) -> bool:

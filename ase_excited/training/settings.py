@@ -17,11 +17,11 @@ class Weights(_Strict):
     their root mean square in the training data.
     """
 
-    energies: float = Field(1.5, gt=0)
-    gradients: float = Field(1.0, ge=0)
-    scaled_nacs: float = Field(1.0, ge=0)
-    dipoles: float = Field(0.4, ge=0)
-    socs: float = Field(0.4, ge=0)
+    energies: float = Field(default=1.5, gt=0)
+    gradients: float = Field(default=1.0, ge=0)
+    scaled_nacs: float = Field(default=1.0, ge=0)
+    dipoles: float = Field(default=0.4, ge=0)
+    socs: float = Field(default=0.4, ge=0)
 
 
 Positive = Annotated[float, Field(gt=0)]
@@ -30,9 +30,9 @@ Positive = Annotated[float, Field(gt=0)]
 class Kernel(_Strict):
     """The values of σ (times the median distance), σ_s and λ to choose from."""
 
-    widths: tuple[Positive, ...] = Field((1.0, 2.0, 0.5, 4.0), min_length=1)
-    state_widths: tuple[Positive, ...] = Field((0.3, 1.0, 2.0), min_length=1)
-    ridges: tuple[Positive, ...] = Field((1e-8, 1e-6, 1e-4, 1e-2), min_length=1)
+    widths: tuple[Positive, ...] = Field(default=(1.0, 2.0, 0.5, 4.0), min_length=1)
+    state_widths: tuple[Positive, ...] = Field(default=(0.3, 1.0, 2.0), min_length=1)
+    ridges: tuple[Positive, ...] = Field(default=(1e-8, 1e-6, 1e-4, 1e-2), min_length=1)
 
 
 class Settings(_Strict):

@@ -12,18 +12,19 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.spin import norm_factors, vectors_from_socs
 from ase_excited.core.states import States
+from ase_excited.models.vector_heads import molecular_pairs
 
 PER_ATOM = ("gradients", "scaled_nacs")
 
 
 @cache
-def packed_pairs(states: States, quantity: str) -> tuple[Array, ...]:
+def packed_pairs(states: States, quantity: str) -> tuple[Array, Array]:
     """The pairs of states (i, j), i ≤ j, that a quantity has rows for."""
     if quantity in ("energies", "gradients"):
         return (np.arange(len(states)),) * 2
     if quantity == "scaled_nacs":
         return states.pairs
-    return np.nonzero(np.triu(states.same_spin if quantity == "dipoles" else norm_factors(states)))
+    return molecular_pairs(states, axial=quantity != "dipoles")
 
 
 @dataclass(eq=False)
