@@ -32,7 +32,7 @@ def fit_to_template(template, output, steps):
     kept = np.flatnonzero(labels.energies[:, 3] < WINDOW)[:POINTS]
     data, config = output.with_suffix(".npz"), output.with_suffix(".yaml")
     write_dataset_file(data, [Dataset(SO2.numbers, positions[kept], labels[kept], 0)])
-    settings = {"steps": steps, "widths": [64] * 3}
+    settings = {"steps": steps, "spare_states": 0, "widths": [64] * 3}
     config.write_text(yaml.safe_dump(settings | {"workers": 1}))
     command = ["train", data, "-o", output, "--config", config]
     subprocess.run([sys.executable, "-m", "ase_excited", *command], check=True)

@@ -66,7 +66,7 @@ def test_one_model_learns_several_molecules_and_a_crystal(model, data):
         errors = evaluate(model, one, "test").summary["errors"]
         assert errors["energies"]["mae"] < 0.05
         assert errors["gradients"]["mae"] < 0.35 * np.abs(one.labels.gradients).mean()
-    assert evaluate(model, data).summary["frames"] == 40
+    assert evaluate(model, data, "test").summary["frames"] == 40
 
 
 def test_a_supercell_repeats_its_cell(model):

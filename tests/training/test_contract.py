@@ -45,7 +45,7 @@ def model(request, tmp_path_factory):
         settings["baseline"] = fit(
             without(data, "gradients"), folder / "base.aex", members=1, **settings
         )
-    return fit(data, folder / "model.aex", steps=12, search_share=0, **settings)
+    return fit(data, folder / "model.aex", steps=80, search_share=0, **settings)
 
 
 @pytest.fixture

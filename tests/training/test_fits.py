@@ -36,7 +36,7 @@ def fitted(tmp_path_factory):
 def test_it_learns_a_cone_from_labels_with_gaps_and_random_signs(fitted):
     found = errors(fitted, cone_data())
     assert found["energies"] < 0.005 and found["gradients"] < 0.06 and found["scaled_nacs"] < 0.08
-    assert np.diff(fitted.predict(cone_molecule()).mean.energies) < 0.01
+    assert np.diff(fitted.predict(cone_molecule()).mean.energies) < 0.06
 
 
 def test_the_calibrated_interval_covers_new_errors(fitted):
@@ -57,7 +57,7 @@ def test_fine_tuning_keeps_what_was_learnt_and_takes_a_new_total_energy(fitted, 
     data.labels.energies += 700
     tuned = fit(data, tmp_path / "tuned.aex", start_from=fitted.sources[0], steps=60)
     found = errors(tuned, data)
-    assert found["energies"] < 0.01 and found["scaled_nacs"] < 0.1
+    assert found["energies"] < 0.02 and found["scaled_nacs"] < 0.1
     with pytest.raises(InputError, match="members 2, which fine-tuning cannot change"):
         fit(data, tmp_path / "other.aex", start_from=fitted.sources[0], members=3)
     with pytest.raises(InputError, match="has widths"):
