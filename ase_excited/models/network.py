@@ -142,10 +142,6 @@ class Network(Stack):
     def head(self, name: str, trunk: Trunk) -> Tensor:
         return self.heads[name](trunk.hidden, trunk.geometry.vectors)
 
-    def shift_levels(self, shifts: Array) -> None:
-        """Add `shifts`, (K,), in eV, to the diagonal of every member's matrix."""
-        self.biases[-1].data += self.unpack @ torch.diag(torch.tensor(shifts)).float().flatten()
-
     def described(self) -> dict[str, Any]:
         architecture = self.architecture
         return {

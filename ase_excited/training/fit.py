@@ -16,8 +16,6 @@ from ase_excited.training.targets import Targets
 
 WARM_UP_STEPS = 30
 OVERTIME = 3
-# After `Problem.start_shifts` the residual waits this long, so that the NACs shape the matrix.
-HELD_SHARE = 0.4
 # Where the processor has bfloat16 products, all but the end of the schedule uses them.
 FAST_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 EXACT_SHARE = 0.1
@@ -70,12 +68,7 @@ class Fit:
             order = random.choice(problem.orders) if problem.needs_augmentation else None
             remaining = 1 - stretch.start - done * (stretch.stop - stretch.start)
             batch = problem.train.batch(frames, order, self.device)
-            hold = (
-                remaining > 1 - HELD_SHARE
-                and not stretch.coupled_only
-                and problem.start_shifts.any()
-            )
-            losses.append(self._step(problem, batch, remaining, bool(hold)))
+            losses.append(self._step(problem, batch, remaining))
             if stretch.steps is None:
                 spent = (time.monotonic() - began) / stretch.seconds
                 done = max(min(spent, len(losses) / stretch.fewest_steps), spent / OVERTIME)
@@ -85,7 +78,7 @@ class Fit:
         self.val_loss = self.validate(problem)
         return self
 
-    def _step(self, problem: Problem, batch: Targets, remaining: float, hold: bool) -> Array:
+    def _step(self, problem: Problem, batch: Targets, remaining: float) -> Array:
         self.steps_done += 1
         fast = FAST_BFLOAT16 and self.device == "cpu"
         coarse = fast and remaining > EXACT_SHARE
@@ -99,8 +92,6 @@ class Fit:
         if diverged:
             raise divergence(problem, self.steps_done)
         losses.sum().backward()
-        if hold:
-            self.network.get_submodule("heads.residual").zero_grad()
         rate = problem.learning_rate * remaining * min(1, self.steps_done / WARM_UP_STEPS)
         self.optimiser.step(self.steps_done, rate, problem.settings.weight_decay, fast)
         return losses.detach().cpu().numpy()

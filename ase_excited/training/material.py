@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ase_excited.data.merging import system_of
 from ase_excited.training.settings import Settings
 
 MIN_FRAMES = 10
+LARGE_MOLECULE = 30  # atoms; past it, distances between all pairs generalise poorly
 MOLECULAR = ("descriptors", "kernel")
 
 
@@ -82,7 +84,8 @@ def _backbone(datasets: Sequence[Dataset], wanted: str) -> str:
     elif not 2 <= len(datasets[0].numbers) <= DENSE_ATOMS:
         obstacle = f"{len(datasets[0].numbers)} atoms"
     if wanted == "auto":
-        return "painn" if obstacle else "descriptors"
+        large = len(datasets[0].numbers) > LARGE_MOLECULE and find_spec("schnetpack")
+        return "painn" if obstacle or large else "descriptors"
     if obstacle and wanted in MOLECULAR:
         raise InputError(
             f"The backbone {wanted} takes one molecule of 2 to {DENSE_ATOMS} atoms, but the data "

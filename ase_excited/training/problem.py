@@ -28,7 +28,7 @@ from ase_excited.training.targets import Targets, make_targets, packed_labels
 
 SPARE_SPACING = 2.0  # eV between the spare states at the start
 HEADS = {"scaled_nacs": "residual", "dipoles": "dipoles", "socs": "socs", "soc_norms": "socs"}
-CROSSING = 0.1  # two states cross if their gap falls below this share of its mean
+SMALL_MOLECULE = 12  # atoms
 ATOMS_PER_BATCH = 96  # for SchNet and PaiNN
 
 
@@ -112,27 +112,6 @@ class Problem:
         return replace(self, train=parts[0], val=parts[1])
 
     @cached_property
-    def start_shifts(self) -> Array:
-        """What to add to the levels at the start, (K,), so that states which cross begin as one.
-
-        From levels far apart, a crossing between two symmetries is often learnt as avoided. Only
-        NAC labels make the common start safe, and the lowest state never needs it.
-        """
-        shifts, train = np.zeros(len(self.basis)), self.train
-        known = train.known.get("scaled_nacs")
-        if known is None or known.float().mean() < 0.5 or self.settings.start_from:
-            return shifts
-        if not (self.generators and self.has_eigenvectors):
-            return shifts
-        energies = train.labels["energies"].where(train.known["energies"], torch.nan)[..., 0]
-        gaps, spins = np.diff(energies.numpy()), train.states.multiplicities
-        cross = np.fmin.reduce(gaps) < CROSSING * np.diff(np.nanmean(energies.numpy(), 0))
-        cross &= (spins[1:] == spins[:-1]) & (np.arange(len(cross)) > 0)
-        for group in np.split(self.basis.indices_of(train.states), np.flatnonzero(~cross) + 1):
-            shifts[group] = train.levels[group].mean() - train.levels[group]
-        return shifts
-
-    @cached_property
     def needs_augmentation(self) -> bool:
         """Whether the bond graph has symmetries that the final group leaves out."""
         return bool(self.generators) and 2 * len(self.orders) > len(closure(self.generators))
@@ -169,6 +148,9 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
         offsets = [[per_atom[data.numbers].sum() for data in part] for part in (train, val)]
 
     wanted = settings.weights.model_dump() | {"soc_norms": settings.weights.socs}
+    if not generators:
+        # The noise of a sum over many atoms would drown what the gradients teach.
+        wanted["energies"] *= min(1, SMALL_MOLECULE / max(len(d.numbers) for d in train)) ** 2
     packed = {name: rows for name, rows in packed_labels(train, offsets[0]).items() if wanted[name]}
     if material.charge is None and "dipoles" in packed:
         raise InputError(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ase_excited.models.network import Network
 from ase_excited.models.stack import Stack, gathered
 from ase_excited.training.checkpoint import Checkpoint, Progress
 from ase_excited.training.fit import Fit, Stretch, divergence
@@ -61,8 +60,6 @@ def _begin(workers: Workers, start: Stack | None, deadline: float, bar: tqdm) ->
         seed = [settings.seed, 0, worker]
         if start is None:
             network = problem.new_network([best] * len(share), seed)
-            if isinstance(network, Network):
-                network.shift_levels(problem.start_shifts)
         else:
             network = gathered([(start, k) for k in share])
         fits.append(Fit(network, seed, problem.batch_size, settings.device))

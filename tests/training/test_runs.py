@@ -14,7 +14,7 @@ from ase_excited import InputError, load
 from ase_excited.core.errors import TrainingError
 from ase_excited.core.signs import with_signs
 from ase_excited.training.checkpoint import Checkpoint
-from ase_excited.training.loss import adiabatic, member_losses
+from ase_excited.training.loss import member_losses
 from ase_excited.training.material import gather
 from ase_excited.training.problem import prepare
 from ase_excited.training.settings import Settings
@@ -119,21 +119,17 @@ def test_the_loss_is_blind_to_state_signs_but_not_to_negating_all(tmp_path, rng)
     assert loss_and_slope(negated)[0] != pytest.approx(loss, rel=1e-5)
 
 
-def test_excited_states_that_cross_start_as_one_if_nacs_are_known(tmp_path):
-    data = labelled(load(write_template(tmp_path)), molecule(), 24, width=0.001)
-    data.labels.energies[0, 1:3] = data.labels.energies[0, 1:3].mean()
-
-    def starting_gaps(data):
-        problem = prepare(gather([data], Settings()), Settings())
-        even = tuple(g._replace(signs=(1,) * len(problem.basis)) for g in problem.generators)
-        network = problem.new_network([even], [0], widths=[8])
-        network.shift_levels(problem.start_shifts)
-        network.weights[-1].data.zero_()
-        energies = adiabatic(network, problem.val, {"energies"}, True)["energies"]
-        return energies[0, 0, :3, 0].diff().tolist()
-
-    assert starting_gaps(data)[1] < 1e-5 < 0.1 < starting_gaps(data)[0]
-    assert starting_gaps(without(data, "nacs", "scaled_nacs"))[1] > 0.1
+@pytest.mark.parametrize(
+    ("sizes", "backbone"), [([3], "descriptors"), ([3, 4], "painn"), ([40], "painn")]
+)
+def test_the_backbone_follows_from_the_data(sizes, backbone):
+    pytest.importorskip("schnetpack")
+    data = without(cone_data(40), "gradients", "nacs", "scaled_nacs")
+    chains = [
+        replace(data, numbers=np.full(n, 6), positions=np.tile(np.arange(n)[:, None], (40, 1, 3)))
+        for n in sizes
+    ]
+    assert gather(chains, Settings()).backbone == backbone
 
 
 def spoilt(change):
