@@ -39,7 +39,7 @@ def test_every_training_setting_is_documented():
 def test_the_example_retrains_a_bundled_committee(shared, tmp_path, monkeypatch):
     arguments = [shared / "data" / "clean", tmp_path, "ch2nh2", "--steps", 2]
     monkeypatch.setattr(sys, "argv", ["train_bundled.py", *map(str, arguments)])
-    runpy.run_path(ROOT / "examples" / "train_bundled.py")
+    runpy.run_path(str(ROOT / "examples" / "train_bundled.py"))
     new, bundled = (load(model).parts[0].about for model in (tmp_path / "ch2nh2.aex", "ch2nh2"))
     assert new["frames"] == bundled["frames"]
     assert new["settings"]["credit"] == bundled["settings"]["credit"]
