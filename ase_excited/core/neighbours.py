@@ -3,28 +3,30 @@
 A *cell* is (3, 3), in Å, with a row of zeros for each direction that does not repeat.
 """
 
-import threading
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
 
 from ase_excited.core.arrays import Array
 
 
-@lru_cache(maxsize=32)
-def _search(cutoff: float, _thread: int) -> Any:
-    """Making one costs more than using it, and threads cannot share it."""
-    from vesin import NeighborList
-
-    return NeighborList(cutoff=cutoff, full_list=True, n_threads=1)
-
-
 def neighbours(positions: Array, cell: Array | None, cutoff: float) -> list[Array]:
     """Indices i and j, (E,), and vectors from i to j, (E, 3), in both directions."""
-    cell = np.zeros((3, 3)) if cell is None else cell
-    search = _search(cutoff, threading.get_ident())
-    return search.compute(positions, cell, cell.any(1).tolist(), "ijD")
+    from scipy.spatial import cKDTree  # vesin would import torch, and ASE's list is slow
+
+    images, own = positions, 0
+    if cell is not None and cell.any():
+        periods = cell[cell.any(1)]
+        reciprocal = np.linalg.pinv(periods)
+        positions = positions - np.floor(positions @ reciprocal) @ periods
+        reach = np.ceil(cutoff * np.linalg.norm(reciprocal, axis=0)).astype(int)
+        shifts = (np.indices(tuple(2 * reach + 1)).reshape(len(reach), -1).T - reach) @ periods
+        images = (shifts[:, None] + positions).reshape(-1, 3)
+        own = len(shifts) // 2 * len(positions)
+    found = cKDTree(positions).sparse_distance_matrix(
+        cKDTree(images), cutoff, output_type="ndarray"
+    )
+    found = found[found["j"] != found["i"] + own]
+    centres, others = found["i"], found["j"]
+    return [centres, others % len(positions), images[others] - positions[centres]]
 
 
 def nearest_distances(positions: Array, cell: Array | None, cutoff: float) -> Array:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,13 +72,16 @@ def test_what_a_model_lacks_is_refused_by_name():
         model.predict(planar_cation(), ["socs"])
 
 
-def test_serving_imports_nothing_heavy():
+@pytest.mark.parametrize(
+    "model", ["fulvene", str(Path(__file__).parent / "format-1" / "painn.aex")]
+)
+def test_serving_imports_nothing_heavy(model):
     script = (
-        "import sys, ase_excited as ae; model = ae.load('fulvene'); atoms = model.example();"
+        "import sys, ase_excited as ae; model = ae.load(sys.argv[1]); atoms = model.example();"
         "atoms.calc = ae.ExcitedStateCalculator(model); atoms.get_forces(); atoms.calc.predict();"
         "print(*sys.modules.keys() & {'torch', 'schnetpack', 'matplotlib', 'ase.io'})"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+    assert subprocess.check_output([sys.executable, "-c", script, model], text=True).split() == []
 
 
 @pytest.mark.filterwarnings("ignore::ase_excited.data.report.DataWarning")
