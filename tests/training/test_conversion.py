@@ -89,6 +89,7 @@ def test_a_converted_model_gives_spainns_numbers(checkout, tmp_path, atoms, kind
     )
     np.testing.assert_allclose(ours.nacs, np.array(theirs["nacdr"])[pairs] / Bohr, atol=2e-4)
     if "dipoles" in properties:
-        np.testing.assert_allclose(
-            ours.dipoles, np.real(theirs["dm"]).transpose(1, 2, 0)[pairs] * Bohr, atol=1e-5
-        )
+        # SPaiNN fills its lower triangle by reversing all three axes, so only the upper counts.
+        first, second = np.triu_indices(3)
+        place, expected = order.argsort(), np.real(theirs["dm"])[:, first, second].T * Bohr
+        np.testing.assert_allclose(ours.dipoles[place[first], place[second]], expected, atol=1e-5)
