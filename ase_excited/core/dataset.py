@@ -66,6 +66,11 @@ class Dataset:
         return None if self.cell is None else self.cell[:, self.pbc]
 
     @property
+    def repeating_cell(self) -> Array:
+        """Each frame's cell, (F, 3, 3), with zeros for the directions that do not repeat."""
+        return np.zeros((len(self), 3, 3)) if self.cell is None else self.cell * self.pbc[:, None]
+
+    @property
     def states(self) -> States:
         return self.labels.states
 

@@ -169,8 +169,3 @@ def _lowest_states(dataset: Dataset, states: States) -> Dataset:
     if states.n_sublevels == len(states):
         arrays = {name: arrays[name] for name in arrays if name not in ("socs", "soc_norms")}
     return replace(dataset, labels=replace(dataset.labels, states=states)).with_arrays(arrays)
-
-
-def is_dataset(path: str | Path) -> bool:
-    """Whether `path` is one of our own data files."""
-    return is_dataset_file(Path(path))

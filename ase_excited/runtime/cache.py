@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ase_excited.io.lvc_template import modes_file
 from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.loading import BUNDLED, SUFFIX, bundled_names, load, locate
+from ase_excited.runtime.loading import BUNDLED, SUFFIX, bundled_names, is_model_file, load, locate
 
 MAX_MODELS = 8
 _opened: dict[str, Committee] = {}
@@ -59,9 +59,7 @@ def _signature(path: Path) -> tuple[int, ...]:
 
 @lru_cache(maxsize=4096)
 def _files_of(path: Path, _: tuple[int, ...]) -> list[Path]:
-    with path.open("rb") as file:
-        is_archive = file.read(2) == b"PK" or path.suffix == SUFFIX
-    return [path] if is_archive else [path, modes_file(path)]
+    return [path] if is_model_file(path) else [path, modes_file(path)]
 
 
 @lru_cache(maxsize=4096)

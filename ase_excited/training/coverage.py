@@ -54,8 +54,7 @@ def element_range(datasets: list[Dataset], cutoff: float) -> dict[str, Array]:
     size = max(data.numbers.max() for data in datasets) + 1
     shortest, longest = np.full(size, cutoff), np.zeros(size)
     for data in datasets:
-        for frame, positions in enumerate(data.positions):
-            cell = None if data.cell is None else data.cell[frame] * data.pbc[:, None]
+        for positions, cell in zip(data.positions, data.repeating_cell, strict=True):
             nearest = nearest_distances(positions, cell, cutoff)
             np.minimum.at(shortest, data.numbers, nearest)
             np.maximum.at(longest, data.numbers, nearest)

@@ -121,7 +121,7 @@ def _example(data: Dataset, model: ModelFile) -> dict[str, Any]:
     frame = np.nan_to_num(data.labels.energies[:, 0], nan=np.inf).argmin()
     about = model.description["about"] | {"geometry": data.positions[frame].tolist()}
     if data.cell is not None:
-        about["cell"] = (data.cell[frame] * data.pbc[:, None]).tolist()
+        about["cell"] = data.repeating_cell[frame].tolist()
     return {"numbers": data.numbers.tolist(), "about": about}
 
 

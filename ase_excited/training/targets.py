@@ -134,15 +134,11 @@ def make_targets(
     numbers = [
         _filled_up(data.numbers[:, None], n_atoms).T.repeat(len(data), 0) for data in datasets
     ]
-    cells = [
-        np.zeros((len(data), 3, 3)) if data.cell is None else data.cell * data.pbc[:, None]
-        for data in datasets
-    ]
     return Targets(
         datasets[0].states,
         np.concatenate(numbers),
         np.concatenate([_filled_up(data.positions, n_atoms) for data in datasets]),
-        np.concatenate(cells),
+        np.concatenate([data.repeating_cell for data in datasets]),
         {name: torch.tensor(np.where(known[name], v, 0)).float() for name, v in packed.items()},
         {name: torch.tensor(mask.reshape(*mask.shape[:2], 1)) for name, mask in known.items()},
         torch.tensor(levels, dtype=torch.float32),
