@@ -1,10 +1,12 @@
 """Tracing networks into the graphs that serve them."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import torch
 from torch import Tensor, fx, nn
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -18,7 +20,10 @@ from ase_excited.models.stack import Stack
 FREE = torch.export.Dim.DYNAMIC
 
 
-def export_graphs(network: Stack) -> Exported:
+def export_graphs(network: Stack, like: Any = None) -> Exported:
+    """Tracing takes seconds, so a model file `like` the network lends its graphs if it can."""
+    if like is not None and _lends_graphs(like, network):
+        return Exported(like.graphs, like.description["graph_weights"])
     if isinstance(network, AtomisticNetwork):
         first = {f"member.{name}": p[0] for name, p in network.member.named_parameters()}
         return export_member(network.member, first, network.vector_heads, len(network.basis))
@@ -32,6 +37,20 @@ def export_graphs(network: Stack) -> Exported:
     outputs = ["potential", "hidden", "slopes", "vectors", *slopes, *extras]
     whole = trace(served, inputs, outputs, ({0: FREE}, {1: FREE, 2: FREE}))
     return split(whole, extras, served.state_dict().keys())
+
+
+def _lends_graphs(model: Any, network: Stack) -> bool:
+    """Whether it has the same architecture, and no weight that differs is folded into a graph."""
+    described = json.loads(json.dumps(network.described()))
+    free = {
+        name.removeprefix("network.")
+        for names in model.description["graph_weights"].values()
+        for name in names
+    }
+    return described.items() <= model.description.items() and all(
+        name in free or np.array_equal(value, model.weights[name])
+        for name, value in network.arrays().items()
+    )
 
 
 class _Served(nn.Module):

@@ -33,9 +33,11 @@ TOLERANCE = 1e-4  # between ONNX Runtime and torch, relative to the largest valu
 MAX_CALIBRATION_FRAMES = 2000
 
 
-def network_file(network: Stack, problem: Problem, history: dict[str, Any]) -> ModelFile:
-    """All that a network adds to a model file."""
-    exported, labels = export_graphs(network), list(problem.train.labels)
+def network_file(
+    network: Stack, problem: Problem, history: dict[str, Any], start: ModelFile | None = None
+) -> ModelFile:
+    """All that a network adds to a model file; it was fine-tuned from `start`, if given."""
+    exported, labels = export_graphs(network, start), list(problem.train.labels)
     route = "virtual" if "scaled_nacs" in labels else "hessian"
     description = network.described() | {
         "couplings": "hamiltonian" if problem.has_eigenvectors else route,

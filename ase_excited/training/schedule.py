@@ -1,6 +1,7 @@
 """Taking a network's members through the search for signs and the learning-rate schedule."""
 
 import time
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,17 @@ LAST_SHARE = 0.15  # of the effort so far, to let the learning rate fall after a
 
 
 def run_schedule(
-    problem: Problem, start: Stack | None, checkpoint: Checkpoint, began: float, progress: bool
+    problem: Problem,
+    start: Stack | None,
+    checkpoint: Checkpoint,
+    began: float,
+    progress: bool,
+    executor: Executor | None,
 ) -> tuple[Stack, dict[str, Any]]:
     """The trained members, the best first because it gives the overlaps, and their history."""
     settings = problem.settings
     bar = tqdm(total=1, disable=not progress, bar_format="{l_bar}{bar}| {elapsed}{postfix}")
-    with start_workers(problem) as workers, bar:
+    with start_workers(problem, executor) as workers, bar:
         budget, state = 60 * settings.minutes, checkpoint.read()
         saving = SAVING_SECONDS[problem.layout["family"]]
         if state is not None:

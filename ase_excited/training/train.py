@@ -1,6 +1,7 @@
 """Training a committee: from reference data to a model file, within a time limit."""
 
 import time
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,13 +32,15 @@ def train(
     *,
     progress: bool = True,
     began: float | None = None,
+    executor: Executor | None = None,
     **settings: Any,
 ) -> Committee:
     """Fit a committee, write it to `output` and return it.
 
     `data` is a `Dataset` or anything that `read_datasets` takes; its splits are kept, or else
     made. `settings` are the fields of `Settings`. `began` is the `time.monotonic()` from which
-    `minutes` count, by default now. Called again after a kill, the fit resumes.
+    `minutes` count, by default now. An `executor` takes the place of local processes. Called
+    again after a kill, the fit resumes.
     """
     began = time.monotonic() if began is None else began
     chosen, output = checked(Settings, settings), Path(output)
@@ -68,8 +71,8 @@ def train(
         problem = prepare(learned, chosen, start)
         network = None if start is None else adopt(start, problem)
         checkpoint = Checkpoint(output, problem)
-        network, history = run_schedule(problem, network, checkpoint, began, progress)
-        model = network_file(network, problem, history)
+        network, history = run_schedule(problem, network, checkpoint, began, progress, executor)
+        model = network_file(network, problem, history, start)
     if start is not None:
         model.arrays["seen"] = start.arrays["seen"]
     save_model(output, model, material, chosen, baseline)
