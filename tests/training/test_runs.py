@@ -28,7 +28,7 @@ class Reached(Exception):
 def weights_of(monkeypatch, tmp_path):
     """A fit up to where it would be traced, which takes longer than all the rest."""
 
-    def stop(network, problem, history):
+    def stop(network, problem, history, start):
         raise Reached(network.arrays(), history)
 
     def run(data, name="model.aex", **settings):
