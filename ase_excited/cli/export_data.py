@@ -14,8 +14,6 @@ from ase_excited.io.ase_db import write_spainn_db
 from ase_excited.io.dataset_file import write_dataset_file
 from ase_excited.io.extxyz import write_extxyz
 
-XYZ_SUFFIXES = (".xyz", ".extxyz")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", type=Path, metavar="DATA", help="as for import")
@@ -53,7 +51,7 @@ def require_free_output(arguments: argparse.Namespace) -> None:
 
 def write(path: Path, datasets: list[Dataset]) -> None:
     """Write in the format that the name asks for, and say so."""
-    if path.suffix.lower() in XYZ_SUFFIXES:
+    if path.suffix.lower() in (".xyz", ".extxyz"):
         write_extxyz(path, datasets)
     elif path.suffix.lower() != ".db":
         write_dataset_file(path, datasets)

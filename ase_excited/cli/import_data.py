@@ -12,14 +12,15 @@ from pathlib import Path
 
 from ase_excited.cli.data_options import add_data_options, read_all_data
 from ase_excited.cli.data_plots import plot_checks
+from ase_excited.cli.geometry_files import require_folder
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.data.merging import merge
 from ase_excited.data.phases import correct_phases
-from ase_excited.data.report import DataWarning, describe, listed
+from ase_excited.data.report import DataWarning, describe
 from ase_excited.data.splits import with_joint_splits
-from ase_excited.data.storing import append_datasets
-from ase_excited.io.dataset_file import is_dataset_file, read_dataset_file, write_dataset_file
+from ase_excited.data.storing import append_datasets, replace_datasets
+from ase_excited.io.dataset_file import is_dataset_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output = arguments.output
-    if not output.parent.is_dir():
-        raise InputError(f"The folder {output.parent} does not exist.")
+    require_folder(output)
     if output.exists() and not is_dataset_file(output) and not arguments.overwrite:
         raise InputError(f"{output} exists and is none of our data files. Choose another name.")
     with warnings.catch_warnings():
@@ -51,9 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.append:
         datasets = append_datasets(output, datasets)
     else:
-        if output.exists() and not arguments.overwrite:
-            _require_same_sources(output, datasets)
-        write_dataset_file(output, datasets)
+        replace_datasets(output, datasets, arguments.overwrite)
     picture = output.with_name(f"{output.name.removesuffix('.npz')}.checks.png")
     plot_checks(picture, max(datasets, key=len))
     print(f"{describe(datasets)}\nWrote {output} and {picture}.")
@@ -65,16 +63,3 @@ def _with_smooth_phases(dataset: Dataset) -> Dataset:
     note += f", first {', '.join(map(str, doubtful[:10]))}." if len(doubtful) else "."
     dataset.provenance.setdefault("notes", []).append(note)
     return dataset
-
-
-def _require_same_sources(output: Path, datasets: list[Dataset]) -> None:
-    """Running an import again is harmless; replacing the frames of other sources is not."""
-    old, new = (
-        {source["path"] for source in listed(data, "sources")}
-        for data in (read_dataset_file(output), datasets)
-    )
-    if not old or old - new:
-        raise InputError(
-            f"{output} holds frames from other sources. Add to them with --append, or replace "
-            "them with --overwrite."
-        )

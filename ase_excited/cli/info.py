@@ -1,38 +1,56 @@
-"""Describe a model, a data set or a run."""
+"""Describe a model, a run, or any reference data that `import` takes."""
 
 import argparse
+import warnings
+import zipfile
 from pathlib import Path
 
+from ase_excited.cli.data_options import add_data_options, read_all_data
 from ase_excited.cli.plotting import figure
 from ase_excited.cli.table import table
 from ase_excited.core.errors import InputError
 from ase_excited.core.properties import QUANTITIES, UNITS
-from ase_excited.io.dataset_file import is_dataset_file
+from ase_excited.data.report import DataWarning, describe
+from ase_excited.dynamics.store import MANIFEST
+from ase_excited.io.lvc_template import modes_file
 from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.loading import load
+from ase_excited.runtime.loading import SUFFIX, load
 from ase_excited.runtime.members import formula, symbols
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="a bundled name, a file or a folder")
     parser.add_argument("--plot", type=Path, metavar="PNG", help="draw a model's loss curves")
+    add_data_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     path = Path(arguments.path)
-    if path.is_dir():
+    if (path / MANIFEST).exists():
         from ase_excited.dynamics.summary import describe as describe_run
 
         print(describe_run(path))
-    elif path.suffix == ".npz" or is_dataset_file(path):
-        from ase_excited.data.reading import read_datasets
-        from ase_excited.data.report import describe as describe_data
-
-        print(describe_data(read_datasets(path)))
-    else:
+    elif _is_model(path):
         print(describe_model(model := load(arguments.path)))
         if arguments.plot:
             plot_losses(model, arguments.plot)
+    else:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # the report says it
+            print(describe(read_all_data(path, arguments)))
+
+
+def _is_model(path: Path) -> bool:
+    """A name that is no file may be a bundled one."""
+    if not path.is_file():
+        return not path.is_dir()
+    if path.suffix == SUFFIX or ".template" in path.name:
+        return True
+    try:
+        if zipfile.is_zipfile(path):
+            return zipfile.Path(path, "model.json").exists()
+        return modes_file(path).is_file()
+    except (InputError, zipfile.BadZipFile):
+        return False
 
 
 def plot_losses(model: Committee, path: Path) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 from ase import Atoms
 
 from ase_excited.cli.data_options import add_data_options, read_data
-from ase_excited.cli.export_data import XYZ_SUFFIXES, add_output, require_free_output, write
+from ase_excited.cli.export_data import add_output, require_free_output, write
+from ase_excited.cli.geometry_files import require_writable, write_frames
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.data.neighbours import descriptors
 from ase_excited.data.selection import METHODS, select_frames
-from ase_excited.io.atomic import atomic_path
 from ase_excited.io.geometry import read_geometries
 from ase_excited.io.raw import NoLabelsError
 
@@ -41,7 +41,9 @@ def run(arguments: argparse.Namespace) -> None:
     if isinstance(frames, Dataset):
         write(arguments.output, [frames.select(picks)])
     else:
-        _write_geometries(arguments.output, [frames[pick] for pick in picks])
+        require_writable(arguments.output)
+        write_frames(arguments.output, [frames[pick] for pick in picks])
+        print(f"Wrote {len(picks)} geometries, without labels, to {arguments.output}.")
 
 
 def _read(path: Path, arguments: argparse.Namespace) -> Dataset | list[Atoms]:
@@ -64,13 +66,3 @@ def _points(path: Path, frames: Dataset | list[Atoms]) -> tuple[Array, Array]:
         positions = np.array([atoms.positions[np.argsort(atoms.numbers)] for atoms in frames])
         periods = np.array([atoms.cell.array[pbc] for atoms in frames]) if pbc.any() else None
     return numbers, descriptors(numbers, positions, periods, sort=True)
-
-
-def _write_geometries(path: Path, geometries: list[Atoms]) -> None:
-    import ase.io
-
-    if path.suffix.lower() not in XYZ_SUFFIXES:
-        raise InputError(f"The frames have no energies, so the name of {path} must end in .xyz.")
-    with atomic_path(path) as scratch:
-        ase.io.write(scratch, geometries, "extxyz")
-    print(f"Wrote {len(geometries)} geometries, without labels, to {path}.")

@@ -79,14 +79,16 @@ def fit_kinetics(
         raise InputError("No trajectory made a step, so there is nothing to fit.")
     times, state, count = time_fs[rows], state[rows], state.shape[1]
     model = _Model(len(states), channels, times, delay)
-    shares, weights = _populations(state, np.ones(count), len(states))
+    rng = np.random.default_rng(0)
+    resampled = (
+        np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
+    )
+    repeats = np.array([np.ones(count), *resampled], np.float32)
+    (shares, weights), *others = zip(*_populations(state, repeats, len(states)), strict=True)
     best = min(
         (model.fit(shares, weights, guess) for guess in model.guesses()), key=lambda x: x[1]
     )[0]
-    rng, fits = np.random.default_rng(0), []
-    for _ in range(RESAMPLES):
-        repeats = np.bincount(rng.integers(count, size=count), minlength=count)
-        fits.append(model.values(model.fit(*_populations(state, repeats, len(states)), best)[0]))
+    fits = [model.values(model.fit(*other, best)[0]) for other in others]
     curves = model.curves(best, shares[0])
     return Kinetics(
         [f"{states[source]}->{states[target]}" for source, target in channels] + ["delay"] * delay,
@@ -99,10 +101,10 @@ def fit_kinetics(
 
 
 def _populations(state: Array, repeats: Array, n_states: int) -> tuple[Array, Array]:
-    """Shares (T, S) with each trajectory counted `repeats` times, and the weight of each time."""
-    counts = np.stack([(state == each) @ repeats.astype(float) for each in range(n_states)], 1)
-    running = counts.sum(1, keepdims=True)
-    return counts / running.clip(1), np.sqrt(running / repeats.sum())
+    """Shares (R, T, S) with the trajectories counted `repeats` times, (R, F), and their weights."""
+    counts = np.stack([repeats @ (state == each).T for each in range(n_states)], 2, dtype=float)
+    running = counts.sum(2, keepdims=True)
+    return counts / running.clip(1), np.sqrt(running / state.shape[1])
 
 
 @dataclass(eq=False)

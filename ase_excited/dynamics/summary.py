@@ -12,6 +12,8 @@ from ase_excited.dynamics.store import Run
 
 TABLE_ROWS = 6
 POOR_FIT = 0.08  # the misfit above which time constants mislead
+MOSTLY_TRUSTED = 0.8  # of the steps; thresholds flag 12% even of the validation frames
+FEW_ENDINGS = 0.05  # of the trajectories
 
 
 def describe(folder: str | Path) -> str:
@@ -46,6 +48,15 @@ def health_text(analysis: Analysis) -> str:
     ]
     if kinds:
         lines[-1] += f" ({kinds}); populations are shares of those still running"
+    if share > 1 - MOSTLY_TRUSTED:
+        lines.append(
+            "WARNING   so many steps are untrusted that populations and lifetimes are unverified: "
+            "train on geometries like these"
+        )
+    if len(endings["step"]) > FEW_ENDINGS * count:
+        lines.append("WARNING   so many early endings bias populations and lifetimes")
+    if len(analysis.run.states.blocks) > 1 and not analysis.run.settings.spin_orbit:
+        lines.append("note      no SOCs were used, so no trajectory can change its multiplicity")
     return "\n".join(lines)
 
 

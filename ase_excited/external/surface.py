@@ -9,11 +9,12 @@ import numpy as np
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError, UntrustedGeometryError
-from ase_excited.core.provider import Batch, Request, select_frames
+from ase_excited.core.provider import Batch, Request
 from ase_excited.runtime.cache import current_model
 from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.derivatives import STEP, coupling_slopes
+from ase_excited.runtime.derivatives import coupling_slopes
 from ase_excited.runtime.predict import require_answered
+from ase_excited.sampling.modes import hessian_of
 from ase_excited.sharc.answer import with_thresholds
 from ase_excited.sharc.settings import settings_in
 
@@ -69,13 +70,7 @@ def compute_point(
         raise UntrustedGeometryError(warning)
     if with_hessian:
         size = batch.positions.size
-        shifts = STEP * np.eye(size).reshape(size, -1, 3)
-        displaced = Batch(batch.numbers, batch.positions + np.r_[shifts, -shifts], batch.charge)
-        previous = select_frames(memory, np.zeros(2 * size, int))
-        gradients = model.evaluate(displaced, request, previous)[0].mean.gradients
-        assert gradients is not None
-        ahead, behind = gradients[:, state].reshape(2, size, size)
-        point.hessian = (ahead - behind + (ahead - behind).T) / (4 * STEP)
+        point.hessian = hessian_of(model, batch, memory, state)
         point.dipole_slopes = np.zeros((size, 3))
         if mean.dipoles is not None:
             slopes = coupling_slopes(model, batch, memory, "dipoles")[0, state, state]

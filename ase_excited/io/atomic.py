@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ase_excited.core.errors import InputError
+
 
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path, with the same suffix, that replaces `path` if the block succeeds."""
     path = Path(path)
+    if path.exists() and not path.is_file():  # a device or pipe would be replaced, not written to
+        raise InputError(f"{path} cannot be written: it is no plain file.")
     scratch = path.with_name(f".{os.urandom(6).hex()}.{path.name}")
     try:
         yield scratch
         scratch.replace(path)
     except OSError as error:
-        if error.filename in (str(scratch), scratch):
+        if error.filename in (str(scratch), scratch, None):  # a full disk names no file
             error.filename = str(path)
         raise
     finally:

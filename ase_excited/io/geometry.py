@@ -7,11 +7,12 @@ from ase import Atoms
 from ase.units import Bohr
 
 from ase_excited.core.errors import InputError
-from ase_excited.io.text import plain_name, read_text, to_float
-from ase_excited.io.xyz import XyzFrame, atomic_number, read_xyz, take_cell
+from ase_excited.io.rows import Rows
+from ase_excited.io.text import MAX_TEXT_BYTES, plain_name
+from ase_excited.io.units import unit_factor
+from ase_excited.io.xyz import XyzFrame, read_xyz, take_cell
 
 _LENGTH_KEYS = ("unit", "units", "length_unit")
-_LENGTHS = {"angstrom": 1.0, "ang": 1.0, "å": 1.0, "bohr": Bohr, "au": Bohr, "a.u.": Bohr}
 
 
 def read_geometries(path: str | Path) -> list[Atoms]:
@@ -50,18 +51,12 @@ def read_with_ase(path: Path) -> list[Atoms]:
 
 def read_geom(path: Path) -> Atoms:
     """The `geom` file of SHARC, COLUMBUS and Newton-X: symbol, Z, x, y, z in bohr, and mass."""
-    numbers, rows = [], []
-    for line_number, line in enumerate(read_text(path).split("\n"), 1):
-        if not (words := line.split()):
-            continue
-        try:
-            if len(words) < 6:
-                raise ValueError("expected a symbol, the atomic number, x, y, z and the mass")
-            numbers.append(atomic_number(words[0]))
-            rows.append([to_float(word) for word in words[2:6]])
-        except ValueError as error:
-            raise InputError(f"{path}, line {line_number}: {error}.") from None
-    table = np.reshape(rows, (-1, 4))
+    rows, numbers, values = Rows(path, MAX_TEXT_BYTES), [], []
+    while rows:
+        words = rows.take("an atom")
+        numbers.append(rows.element(words[0]))
+        values.append(rows.numbers(words[2:6], 4))
+    table = np.reshape(values, (-1, 4))
     return Atoms(numbers, table[:, :3] * Bohr, masses=table[:, 3])
 
 
@@ -69,13 +64,14 @@ def _atoms(path: Path, frame: XyzFrame) -> Atoms:
     special = ("charge", "lattice", "pbc", *_LENGTH_KEYS)
     info = {k.lower() if k.lower() in special else k: v for k, v in frame.info.items()}
     where = f"{path}, line {frame.line + 1}"
-    unit = str(next((info.pop(key) for key in _LENGTH_KEYS if key in info), "angstrom")).lower()
-    if unit not in _LENGTHS:
-        raise InputError(f"{where}: the unit must be angstrom or bohr, not {unit!r}.")
+    unit = str(next((info.pop(key) for key in _LENGTH_KEYS if key in info), "angstrom"))
+    try:
+        scale = unit_factor(unit, "length")
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
     if not isinstance(info.get("charge", 0), int | float):
         raise InputError(f"{where}: the charge must be a number, as in charge=1.")
     cell, pbc = take_cell(info, where)
-    scale = _LENGTHS[unit]
     atoms = Atoms(frame.numbers, frame.positions * scale, cell=cell * scale, pbc=pbc)
     atoms.info = info
     atoms.arrays.update(frame.arrays)

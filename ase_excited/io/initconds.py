@@ -11,12 +11,11 @@ from ase_excited.core.errors import InputError
 from ase_excited.core.properties import Properties
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
-from ase_excited.io.molden import finite_numbers
-from ase_excited.io.text import read_text
+from ase_excited.io.raw import ATOMIC_VELOCITY
+from ase_excited.io.text import finite_numbers, read_text
 from ase_excited.io.xyz import atomic_number
 
 TITLE = "SHARC Initial conditions file"
-ATOMIC_VELOCITY = units.Bohr / units.AUT
 _IGNORED = ("temp", "eref", "eharm", "atoms", "ekin", "epot_harm", "epot", "etot_harm", "etot")
 
 

@@ -1,6 +1,5 @@
 """The vibrations in a Molden file: its [FREQ], [FR-COORD] and [FR-NORM-COORD] sections."""
 
-import math
 import re
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from ase import Atoms, units
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
-from ase_excited.io.text import read_text, to_float
+from ase_excited.io.text import finite_numbers, read_text
 from ase_excited.io.xyz import atomic_number
 
 MAX_BYTES = 200_000_000
@@ -67,11 +66,3 @@ def _table(path: str | Path, lines: Lines, width: int) -> Array:
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}.") from None
     return table
-
-
-def finite_numbers(words: list[str], count: int) -> list[float]:
-    """Exactly `count` finite numbers, or a plain ValueError."""
-    values = [to_float(word) for word in words]
-    if len(values) != count or not all(map(math.isfinite, values)):
-        raise ValueError(f"expected {count} finite number(s), not {' '.join(words)[:60]!r}")
-    return values

@@ -15,7 +15,7 @@ from ase_excited.io.atomic import atomic_path
 from ase_excited.io.rows import Rows
 
 MAX_BYTES = 50_000_000
-ATOMIC_TIME = units._aut * units.second
+ATOMIC_TIME = units.AUT
 _LENGTHS = {"angstrom": 1.0, "bohr": units.Bohr}
 
 

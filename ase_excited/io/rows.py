@@ -8,7 +8,7 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.core.states import States
-from ase_excited.io.text import read_text, to_float
+from ase_excited.io.text import finite_numbers, read_text
 from ase_excited.io.xyz import atomic_number
 
 
@@ -59,12 +59,9 @@ class Rows:
     def numbers(self, words: list[str], count: int) -> list[float]:
         """Exactly `count` finite numbers."""
         try:
-            values = [to_float(word) for word in words]
+            return finite_numbers(words, count)
         except ValueError:
-            values = []
-        if len(values) != count or not all(abs(value) < np.inf for value in values):
-            raise self.error(f"expected {count} finite numbers in {self.line[:100]!r}")
-        return values
+            raise self.error(f"expected {count} finite numbers in {self.line[:100]!r}") from None
 
     def table(self, n_rows: int, n_columns: int, what: str) -> Array:
         rows = [self.numbers(self.take(f"a row of {what}"), n_columns) for _ in range(n_rows)]

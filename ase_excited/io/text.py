@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import math
 import re
 import zlib
 from collections.abc import Generator
@@ -88,3 +89,11 @@ def to_float(word: str) -> float:
         return float(_FORTRAN_EXPONENT.sub("e", word.replace("−", "-").replace("_", "?")))
     except ValueError:
         raise ValueError(f"{word[:40]!r} is not a number such as -1.5 or 2.0E-3") from None
+
+
+def finite_numbers(words: list[str], count: int) -> list[float]:
+    """Exactly `count` finite numbers, or a plain ValueError."""
+    values = [to_float(word) for word in words]
+    if len(values) != count or not all(map(math.isfinite, values)):
+        raise ValueError(f"expected {count} finite number(s), not {' '.join(words)[:60]!r}")
+    return values

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from ase.data import atomic_masses, atomic_masses_common
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
-from ase_excited.core.provider import Batch, Provider, Request, select_frames
+from ase_excited.core.provider import Batch, Memory, Provider, Request, select_frames
 from ase_excited.io.molden import read_molden
 from ase_excited.runtime.predict import require_answered
 from ase_excited.sampling.molecule import (
@@ -55,19 +55,24 @@ class NormalModes:
 def normal_modes(provider: Provider, atoms: Atoms, state: int | str | None = None) -> NormalModes:
     """The modes of `state` (by default the lowest) at `atoms`, which should be its minimum."""
     require_free_molecule(atoms)
-    row, size = state_index(provider, atoms, state), atoms.positions.size
-    centre = Batch.from_atoms([atoms])
+    row, centre = state_index(provider, atoms, state), Batch.from_atoms([atoms])
     _, memory = provider.evaluate(centre, Request())
+    return modes_from_hessian(atoms, hessian_of(provider, centre, memory, row))
+
+
+def hessian_of(provider: Provider, centre: Batch, memory: Memory, state: int) -> Array:
+    """(3N, 3N) in eV/Å², at the one geometry of `centre`, whose `memory` is given."""
+    size = centre.positions.size
     shifts = STEP * np.eye(size).reshape(size, -1, 3)
     prediction, _ = provider.evaluate(
-        Batch(centre.numbers, atoms.positions + np.concatenate([shifts, -shifts]), centre.charge),
-        Request(frozenset({"gradients"}), np.array([row])),
+        replace(centre, positions=centre.positions + np.concatenate([shifts, -shifts])),
+        Request(frozenset({"gradients"}), np.array([state])),
         select_frames(memory, np.zeros(2 * size, int)),
     )
     require_answered(prediction)
     assert prediction.mean.gradients is not None
-    ahead, behind = prediction.mean.gradients[:, row].reshape(2, size, size)
-    return modes_from_hessian(atoms, (ahead - behind) / (2 * STEP))
+    ahead, behind = prediction.mean.gradients[:, state].reshape(2, size, size)
+    return (ahead - behind + (ahead - behind).T) / (4 * STEP)
 
 
 def modes_from_hessian(atoms: Atoms, hessian: Array) -> NormalModes:
