@@ -14,8 +14,9 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError, UntrustedGeometryError, UntrustedGeometryWarning
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.provider import Batch, Memory, Provider, Request, stated_cell, stated_charge
+from ase_excited.qm.providers import open_provider
 from ase_excited.runtime.derivatives import mixed_gradients
-from ase_excited.runtime.loading import ModelSource, load
+from ase_excited.runtime.loading import ModelSource
 from ase_excited.runtime.predict import make_request, require_answered
 
 # A geometry continues the last one if no coordinate moved further. It then keeps the mapping of
@@ -40,7 +41,8 @@ class _Point:
 class ExcitedStateCalculator(Calculator):
     """Energy, forces and dipole of one state, from the mean of a committee.
 
-    model         a bundled name, a path, a list of paths, a `Committee` or another provider
+    model         a bundled name, a path, a list of paths, a reference method's YAML file, or a
+                  provider such as a `Committee` or a `Fallback`
     state         a label such as "S1", or an index into the spin-free order; the lowest by default
     spin_mixed    follow an eigenstate of the Hamiltonian with SOCs; `state` then indexes those
     on_untrusted  "warn" (once), "raise", "ignore", or a function of (atoms, prediction)
@@ -83,8 +85,7 @@ class ExcitedStateCalculator(Calculator):
                 f"there are {', '.join(self.OPTIONS)}."
             )
         options = self._options | changes
-        if not hasattr(options["model"], "evaluate"):
-            options["model"] = load(options["model"])
+        options["model"] = open_provider(options["model"])
         model = options["model"]
         if options["thresholds"]:
             model = model.with_thresholds(options["thresholds"])

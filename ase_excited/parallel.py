@@ -4,20 +4,23 @@ A task carries all that it needs and returns its result, so workers need no shar
 """
 
 import os
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
 import cloudpickle
 import loky
+import psutil
 
 from ase_excited.core.errors import AseExcitedError
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_spare_pools: "queue.SimpleQueue[loky.ProcessPoolExecutor]" = queue.SimpleQueue()
 
 
 class Shared:
@@ -33,10 +36,7 @@ class Shared:
 
 @contextmanager
 def local_processes(workers: int) -> Iterator[Executor]:
-    """One thread each. Unlike the standard pool, loky's does not import the user's script."""
-    pool = loky.ProcessPoolExecutor(
-        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD
-    )
+    pool = _pool(workers)
     try:
         yield pool
     except BrokenExecutor:
@@ -46,6 +46,32 @@ def local_processes(workers: int) -> Iterator[Executor]:
         ) from None
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def isolated(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `function` in another process, which is kept for the next call.
+
+    A crash raises `BrokenExecutor`. After `seconds` the process and all that it started are
+    killed, and `TimeoutError` is raised.
+    """
+    try:
+        pool = _spare_pools.get_nowait()
+    except queue.Empty:
+        pool = _pool(1)
+    try:
+        result = pool.submit(function, *arguments).result(seconds)
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    _spare_pools.put(pool)
+    return result
+
+
+def _pool(workers: int) -> loky.ProcessPoolExecutor:
+    """One thread each. Unlike the standard pool, loky's does not import the user's script."""
+    return loky.ProcessPoolExecutor(
+        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD
+    )
 
 
 def _call(packed: bytes, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -63,6 +89,9 @@ def _follow_parent(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(1)
+        for program in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                program.kill()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,23 +1,18 @@
 """The starting points that sampling and dynamics commands read, and the geometries they write."""
 
 import argparse
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ase import Atoms
 
 from ase_excited.core.errors import InputError
-from ase_excited.data.evidence import length_unit
 from ase_excited.io.atomic import atomic_path
-from ase_excited.io.geometry import read_geometries
-from ase_excited.io.initconds import TITLE, read_initconds
-from ase_excited.io.raw import MAX_ATOMS
-from ase_excited.io.text import MAX_TEXT_BYTES, plain_name, read_chunks
-from ase_excited.sampling.modes import NormalModes, modes_from_molden
-from ase_excited.sampling.molecule import with_masses
+from ase_excited.sampling.files import read_start
+from ase_excited.sampling.modes import NormalModes
 
 MODEL_HELP = "a bundled name, a model file or an LVC template"
+PROVIDER_HELP = f"{MODEL_HELP}; or a reference method's YAML file"
 FORMATS = {".xyz": "extxyz", ".extxyz": "extxyz", ".traj": "traj"}
 
 
@@ -38,24 +33,6 @@ def _mass(text: str) -> tuple[int, float]:
         return int(atom), float(mass)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not ATOM=U, as in 2=2.0141") from None
-
-
-def read_start(path: Path, masses: Iterable[tuple[int, float]] = ()) -> NormalModes | list[Atoms]:
-    """The modes of a Molden file, or the frames of an `initconds` or geometry file."""
-    head = next(read_chunks(path, MAX_TEXT_BYTES), b"")[:200].decode("utf-8-sig", "replace")
-    head = " ".join(head.lower().split())
-    if head.startswith(("[molden", "[freq")) or plain_name(path).endswith(".molden"):
-        return modes_from_molden(path, dict(masses))
-    frames = read_initconds(path) if head.startswith(TITLE.lower()) else read_geometries(path)
-    if len(frames[0]) > MAX_ATOMS:
-        raise InputError(f"{path} has {len(frames[0])} atoms; the limit here is {MAX_ATOMS}.")
-    if length_unit(frames[0].numbers, frames[0].positions[None], None) == "bohr":
-        warnings.warn(
-            f"{path} is read in Å, but its bonds look like bohr: if so, write unit=bohr on each "
-            "comment line of an xyz file.",
-            stacklevel=2,
-        )
-    return [with_masses(atoms, dict(masses)) for atoms in frames] if masses else frames
 
 
 def add_frame_option(parser: argparse.ArgumentParser) -> None:

@@ -32,6 +32,7 @@ COMMANDS = {
     "vibronic": ("vibronic", "fit a vibronic coupling model, as a SHARC template"),
     "run": ("run", "run an ensemble of surface-hopping trajectories"),
     "analyze": ("analyze", "get populations, lifetimes and plots from a run"),
+    "label": ("label", "run reference calculations on geometries"),
     "spectrum": ("spectrum", "compute a spectrum with its uncertainty"),
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ase_excited.cli.geometry_files import (
-    MODEL_HELP,
+    PROVIDER_HELP,
     add_frame_option,
     geometry_of,
     read_centre,
@@ -15,14 +15,14 @@ from ase_excited.cli.geometry_files import (
 )
 from ase_excited.core.errors import AseExcitedError, InputError
 from ase_excited.core.properties import Properties
-from ase_excited.runtime.loading import load
+from ase_excited.qm.providers import open_provider
 from ase_excited.sampling import optimize
 
 NEAR_CONE = 0.2  # eV
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("model", metavar="MODEL", help=PROVIDER_HELP)
     parser.add_argument("geometry", metavar="GEOMETRY", type=Path, help="where to start")
     add_frame_option(parser)
     goal = parser.add_mutually_exclusive_group()
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         require_writable(path)
     if arguments.member is not None and not arguments.crossing:
         raise InputError("--member is for --crossing: a minimum is that of the committee's mean.")
-    model = load(arguments.model)
+    model = open_provider(arguments.model)
     atoms = geometry_of(read_centre(arguments.geometry, arguments.frame))
     names = ("optimizer", "fmax", "steps", "member")
     options = {name: value for name in names if (value := getattr(arguments, name)) is not None}

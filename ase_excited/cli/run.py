@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ase_excited.cli.analyze import report
-from ase_excited.cli.geometry_files import MODEL_HELP, add_mass_option, read_start
-from ase_excited.core.errors import InputError
+from ase_excited.cli.geometry_files import PROVIDER_HELP, add_mass_option
 from ase_excited.dynamics.analysis import analyze
 from ase_excited.dynamics.ensemble import run_ensemble
 from ase_excited.dynamics.settings import Hopping, Settings
-from ase_excited.dynamics.starts import DEFAULT_TRAJECTORIES, Start
+from ase_excited.dynamics.starts import DEFAULT_TRAJECTORIES
 from ase_excited.io.config import read_config
-from ase_excited.sampling.modes import NormalModes
+from ase_excited.qm.providers import open_provider
+from ase_excited.sampling.files import start_of_dynamics
 
 _UNITS = ("fs", "ev", "k")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("model", metavar="MODEL", help=PROVIDER_HELP)
     parser.add_argument(
         "geometry",
         metavar="GEOMETRY",
@@ -41,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, metavar="N", help="default: all cores")
     parser.add_argument("--batch-size", type=int, metavar="N", help="trajectories per model call")
     parser.add_argument("--config", type=Path, metavar="YAML", help="settings; flags override it")
+    parser.add_argument(
+        "--fallback", metavar="YAML", help="a reference method, for steps that MODEL does not trust"
+    )
     add_mass_option(parser)
     _add_settings(parser)
 
@@ -70,8 +73,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.config:
         settings = dict(read_config(arguments.config, Settings, **settings))
     stored = run_ensemble(
-        arguments.model,
-        _start(arguments),
+        open_provider(arguments.model, arguments.fallback),
+        start_of_dynamics(arguments.geometry, arguments.mass),
         arguments.output,
         time_fs=arguments.time,
         state=arguments.state,
@@ -82,15 +85,3 @@ def run(arguments: argparse.Namespace) -> None:
         **settings,
     )
     report(analyze(stored))
-
-
-def _start(arguments: argparse.Namespace) -> Start:
-    start = read_start(arguments.geometry, arguments.mass)
-    if isinstance(start, NormalModes) or any(atoms.get_momenta().any() for atoms in start):
-        return start
-    if len(start) > 1:
-        raise InputError(
-            f"{arguments.geometry} holds {len(start)} geometries without velocities: give one "
-            "geometry, or initial conditions from `ase-excited sample`."
-        )
-    return start[0]

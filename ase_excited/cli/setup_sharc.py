@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ase_excited.core.errors import InputError
 from ase_excited.core.properties import QUANTITIES
+from ase_excited.qm.providers import open_provider
 from ase_excited.runtime.cache import absolute_source, current_model
 from ase_excited.sharc.answer import with_thresholds
 from ase_excited.sharc.settings import ACTIONS, settings_in
@@ -37,16 +38,22 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="QUANTITY=VALUE",
         help="replace the model's limit on a spread, such as energies=0.05, in eV and Å",
     )
+    parser.add_argument(
+        "--fallback", type=Path, metavar="YAML", help="a reference method for untrusted geometries"
+    )
 
 
 def run(arguments: Namespace) -> None:
     models = [absolute_source(model) for model in arguments.model]
     thresholds = dict(map(_threshold, arguments.threshold))
     model = with_thresholds(current_model(models, Path())[0], thresholds)
+    fallback = arguments.fallback and str(arguments.fallback.absolute())
+    open_provider(model, fallback)
     trajectories = find_trajectories(arguments.folders)
     planned = {folder: settings_in(folder / "QM", models) for folder in trajectories}
     for folder, settings in planned.items():
         settings.untrusted = arguments.untrusted or settings.untrusted
+        settings.fallback = fallback or settings.fallback
         settings.thresholds |= thresholds
         point_at_model(folder, settings)
     count = f"{len(planned)} trajectory folder{'s now use' if len(planned) > 1 else ' now uses'}"

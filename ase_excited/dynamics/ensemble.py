@@ -1,14 +1,12 @@
 """Starting, resuming and extending an ensemble of trajectories."""
 
 import math
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import filelock
 import loky
 import numpy as np
 from tqdm import tqdm
@@ -23,8 +21,10 @@ from ase_excited.dynamics.settings import Settings
 from ase_excited.dynamics.starts import Start, Starts
 from ase_excited.dynamics.store import MANIFEST, Manifest, Run, write_run, write_segment
 from ase_excited.io.config import checked
+from ase_excited.io.locks import sole_writer
+from ase_excited.qm.providers import open_provider
 from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.loading import ModelSource, load
+from ase_excited.runtime.loading import ModelSource
 from ase_excited.runtime.predict import require_answered
 from ase_excited.sampling.molecule import count_members, require_count
 
@@ -60,14 +60,15 @@ def run_ensemble(
 
     No result depends on `workers`, `executor` or `batch_size`.
     """
-    provider: Provider = model if hasattr(model, "evaluate") else load(model)  # type: ignore[assignment]
+    provider = open_provider(model)
     folder, starts = Path(folder), Starts(provider, start, state)
     engine = make_engine(provider, starts.molecule, checked(Settings, settings))
     steps = _count_steps(time_fs, engine.settings.timestep_fs)
     sizes = {"trajectories": trajectories, "workers": workers, "batch_size": batch_size}
     for name, size in sizes.items():
         require_count(name, 1 if size is None else size)
-    with _locked(folder):
+    _require_run_or_empty(folder)
+    with sole_writer(folder):
         stored = Run(folder) if (folder / MANIFEST).exists() else None
         count = starts.count(trajectories, stored.n_trajectories if stored else 0)
         engine.pairs_lone_frames = count > 1 and isinstance(provider, Committee)
@@ -85,27 +86,11 @@ def _count_steps(time_fs: float, timestep_fs: float) -> int:
     return max(1, math.ceil(time_fs / timestep_fs - 1e-6))
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Hold the folder, which must be a run or free to become one. A refused run leaves none."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file: name a folder for the run.")
-    if folder.exists() and not (folder / MANIFEST).exists():
+def _require_run_or_empty(folder: Path) -> None:
+    if folder.is_dir() and not (folder / MANIFEST).exists():
         own = ("segments", "initial.npz")
         if any(path.name[0] != "." and path.name not in own for path in folder.iterdir()):
             raise InputError(f"{folder} holds other files and no run: choose an empty folder.")
-    new, lock = not folder.exists(), folder / ".lock"
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with filelock.FileLock(lock, timeout=0):
-            yield
-    except filelock.Timeout:
-        raise InputError(f"Another run is writing to {folder}: wait for it, or stop it.") from None
-    except InputError:
-        if new and not (folder / MANIFEST).exists():
-            lock.unlink(missing_ok=True)
-            folder.rmdir()
-        raise
 
 
 def _batches(

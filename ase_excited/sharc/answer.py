@@ -9,11 +9,12 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.core.prediction import Prediction
-from ase_excited.core.provider import Batch, Memory, Request
+from ase_excited.core.provider import Batch, Memory, Provider, Request
 from ase_excited.core.spin import norm_factors
 from ase_excited.core.states import States
 from ase_excited.io.qm_in import QMIn
 from ase_excited.io.qm_out import to_block
+from ase_excited.qm.providers import open_provider
 from ase_excited.runtime.cache import current_model
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.derivatives import coupling_slopes
@@ -58,6 +59,7 @@ def answer(request: QMIn, settings: Settings, folders: Folders) -> Answer:
         request.charge = model.charge
     steps = Steps(folders.interface / (request.savedir or "SAVE"))
     owner = f"{digest} {' '.join(map(str, request.numbers.tolist()))}"
+    owner += " with a fallback" if settings.fallback else ""
     place = find_place(request, steps, owner)
     notice = ""
     if place.previous is None and "dm" in request.tasks and "dipoles" not in model.quantities:
@@ -65,7 +67,9 @@ def answer(request: QMIn, settings: Settings, folders: Folders) -> Answer:
         notice = "The model has no dipoles, so DM is all zeros and so is every oscillator strength."
     batch = Batch(request.numbers, request.positions[None], request.charge)
     fixed = _in_fixed_frame(model, batch, place)
-    provider = with_thresholds(fixed or model, settings.thresholds)
+    provider: Provider = with_thresholds(fixed or model, settings.thresholds)
+    if settings.fallback:
+        provider = open_provider(provider, folders.interface / settings.fallback)
     previous = place.previous.memory if place.previous else None
     prediction, memory = provider.evaluate(batch, wanted, previous)
     require_answered(prediction)
@@ -150,7 +154,7 @@ def _selection(served: States, requested: States) -> tuple[Array, Array]:
 
 
 def _blocks(
-    request: QMIn, provider: Committee, batch: Batch, prediction: Prediction, memory: Memory
+    request: QMIn, provider: Provider, batch: Batch, prediction: Prediction, memory: Memory
 ) -> dict[str, Array]:
     mean, tasks, n_states = prediction.mean[0], request.tasks, len(request.states)
     states, sublevels = _selection(provider.states, request.states)

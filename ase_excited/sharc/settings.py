@@ -14,11 +14,15 @@ MAX_BYTES = 100_000
 
 @dataclass(slots=True)
 class Settings:
-    """models: bundled names or paths; untrusted: one of `ACTIONS`; thresholds: by quantity."""
+    """models: bundled names or paths; untrusted: one of `ACTIONS`; thresholds: by quantity.
+
+    `fallback` is the path of a reference method that answers for untrusted geometries.
+    """
 
     models: list[str] = field(default_factory=list)
     untrusted: str = "log"
     thresholds: dict[str, float] = field(default_factory=dict)
+    fallback: str | None = None
 
 
 def read_settings(path: Path) -> Settings:
@@ -28,6 +32,8 @@ def read_settings(path: Path) -> Settings:
         keyword, *words = (word.lower() for word in rows.take("a keyword"))
         if keyword == "model" and words:
             settings.models.append(_path(rows.line[len(keyword) :].strip()))
+        elif keyword == "fallback" and words:
+            settings.fallback = _path(rows.line[len(keyword) :].strip())
         elif keyword == "untrusted" and " ".join(words) in ACTIONS:
             settings.untrusted = words[0]
         elif keyword == "threshold" and words:
@@ -38,7 +44,7 @@ def read_settings(path: Path) -> Settings:
                 raise rows.error("a threshold must be positive")
         else:
             raise rows.error(
-                f"{rows.line[:100]!r} is none of 'model NAME_OR_PATH', "
+                f"{rows.line[:100]!r} is none of 'model NAME_OR_PATH', 'fallback PATH', "
                 f"'untrusted {'|'.join(ACTIONS)}' and 'threshold QUANTITY VALUE'"
             )
     return settings
@@ -66,11 +72,13 @@ def settings_in(folder: Path, models: list[str] | None = None, name: str = TEMPL
 
 def settings_lines(settings: Settings) -> list[str]:
     """The lines that `read_settings` turns back into `settings`."""
-    for model in settings.models:
-        if "\n" in model or "\r" in model:
-            raise InputError(f"The path {model!r} holds a line break: rename it.")
+    paths = [("model", model) for model in settings.models]
+    paths += [("fallback", settings.fallback)] if settings.fallback else []
+    for _, path in paths:
+        if "\n" in path or "\r" in path:
+            raise InputError(f"The path {path!r} holds a line break: rename it.")
     return [
-        *(f'model "{model}"' for model in settings.models),
+        *(f'{keyword} "{path}"' for keyword, path in paths),
         f"untrusted {settings.untrusted}",
         *(f"threshold {name} {value}" for name, value in settings.thresholds.items()),
     ]

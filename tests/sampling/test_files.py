@@ -17,8 +17,8 @@ from vibronic import molecule as vibronic_molecule
 from vibronic import write_template
 
 from ase_excited import InputError, load
-from ase_excited.cli.geometry_files import read_start
 from ase_excited.io.initconds import read_initconds, write_initconds
+from ase_excited.sampling.files import read_start
 from ase_excited.sampling.modes import modes_from_molden, normal_modes
 from ase_excited.sampling.molecule import with_masses
 from ase_excited.sampling.wigner import wigner

@@ -1,0 +1,1 @@
+"""Reference calculations: quantum-chemistry programs, their stored labels, and the fallback."""
