@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ase_excited.cli.geometry_files import write_frames
-from ase_excited.cli.plotting import figure
 from ase_excited.core.errors import InputError
 from ase_excited.dynamics import plots, tables
 from ase_excited.dynamics.analysis import Analysis, analyze
@@ -19,6 +18,7 @@ from ase_excited.dynamics.summary import (
     kinetics_text,
     population_text,
 )
+from ase_excited.io.figures import figure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ase_excited.cli.plotting import figure
 from ase_excited.core.dataset import Dataset
 from ase_excited.data.close_pairs import close_pairs
 from ase_excited.data.evidence import bond_ratios, predicted_changes, sample
 from ase_excited.data.images import of_frames
 from ase_excited.data.screening import imbalance
+from ase_excited.io.figures import figure
 
 _DOTS = {"marker": ".", "linestyle": "", "markersize": 3}
 

@@ -11,13 +11,13 @@ from ase import Atoms, units
 from ase.md.verlet import VelocityVerlet
 
 from ase_excited.calculator import ExcitedStateCalculator
-from ase_excited.cli.plotting import figure
 from ase_excited.cli.predict import describe_prediction
 from ase_excited.cli.table import table
 from ase_excited.dynamics.analysis import Analysis, analyze
 from ase_excited.dynamics.ensemble import run_ensemble
 from ase_excited.dynamics.plots import plot_populations
 from ase_excited.dynamics.summary import health_text, population_text
+from ase_excited.io.figures import figure
 from ase_excited.io.qm_in import QMIn, write_qm_in
 from ase_excited.io.qm_out import read_qm_out
 from ase_excited.runtime.committee import Committee

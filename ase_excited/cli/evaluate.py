@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ase_excited.cli.data_options import add_data_options, read_all_data
-from ase_excited.cli.plotting import figure
 from ase_excited.cli.table import table
 from ase_excited.core.dataset import SPLITS
+from ase_excited.io.figures import figure
 from ase_excited.runtime.loading import load
 from ase_excited.training.evaluation import Evaluation, evaluate
 

@@ -6,12 +6,12 @@ import zipfile
 from pathlib import Path
 
 from ase_excited.cli.data_options import add_data_options, read_all_data
-from ase_excited.cli.plotting import figure
 from ase_excited.cli.table import table
 from ase_excited.core.errors import InputError
 from ase_excited.core.properties import QUANTITIES, UNITS
 from ase_excited.data.report import DataWarning, describe
 from ase_excited.dynamics.store import MANIFEST
+from ase_excited.io.figures import figure
 from ase_excited.io.lvc_template import modes_file
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import SUFFIX, load

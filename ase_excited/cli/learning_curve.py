@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ase_excited.cli.data_options import read_all_data
-from ase_excited.cli.plotting import figure
 from ase_excited.cli.train import add_training_options, given_settings
 from ase_excited.core.properties import UNITS
+from ase_excited.io.figures import figure
 from ase_excited.io.tables import write_csv
 
 

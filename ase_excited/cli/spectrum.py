@@ -6,8 +6,8 @@ from pathlib import Path
 from ase import units
 
 from ase_excited.cli import geometry_files as files
-from ase_excited.cli.plotting import figure
 from ase_excited.core.provider import require_served
+from ase_excited.io.figures import figure
 from ase_excited.io.tables import write_csv
 from ase_excited.runtime.loading import load
 from ase_excited.sampling.modes import NormalModes
