@@ -5,6 +5,7 @@ SPaiNN's database in atomic units, and anything else for our own.
 """
 
 import argparse
+import sqlite3
 from pathlib import Path
 
 from ase_excited.cli.data_options import add_data_options, read_all_data
@@ -55,6 +56,11 @@ def write(path: Path, datasets: list[Dataset]) -> None:
         write_extxyz(path, datasets)
     elif path.suffix.lower() != ".db":
         write_dataset_file(path, datasets)
-    elif left_out := write_spainn_db(path, datasets):
-        print(f"Left out {', '.join(left_out)}: SPaiNN needs a label in full in every frame.")
+    else:
+        try:
+            left_out = write_spainn_db(path, datasets)
+        except sqlite3.OperationalError as error:
+            raise InputError(f"{path} cannot be written: {error}.") from None
+        if left_out:
+            print(f"Left out {', '.join(left_out)}: SPaiNN needs a label in full in every frame.")
     print(f"Wrote {sum(map(len, datasets))} frames to {path}.")

@@ -71,6 +71,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except MemoryError:
+        message = "There is not enough memory: give fewer frames or trajectories at a time."
     except KeyboardInterrupt:
         print("ase-excited: interrupted.", file=sys.stderr)
         return 130

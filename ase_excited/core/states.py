@@ -96,6 +96,11 @@ class States:
         )
 
     @cached_property
+    def first_sublevels(self) -> Array:
+        """The index of one sublevel of each state, (S,)."""
+        return np.unique(self.sublevel_states, return_index=True)[1]
+
+    @cached_property
     def sublevel_ms(self) -> Array:
         """M_S of each sublevel, (n,)."""
         return np.concatenate(

@@ -74,7 +74,7 @@ def find_files(folder: Path) -> list[Path]:
             folders.clear()  # its QM folder repeats the last step
     if found:
         return found
-    names = sorted((path.name for path in folder.iterdir() if path.is_file()), key=_natural)
+    names = sorted((path.name for path in folder.glob("[!.]*") if path.is_file()), key=_natural)
     files = [folder / name for name in names if plain_name(Path(name)).endswith(_DATA_SUFFIXES)]
     if not files:
         raise InputError(

@@ -1,6 +1,7 @@
 """Starting, resuming and extending an ensemble of trajectories."""
 
 import math
+import warnings
 from concurrent.futures import Executor
 from contextlib import closing
 from itertools import pairwise
@@ -19,7 +20,7 @@ from ase_excited.dynamics.engine import Engine
 from ase_excited.dynamics.schemes import make_engine
 from ase_excited.dynamics.settings import Settings
 from ase_excited.dynamics.starts import Start, Starts
-from ase_excited.dynamics.store import MANIFEST, Manifest, Run, write_run, write_segment
+from ase_excited.dynamics.store import MANIFEST, MAX_STEPS, Manifest, Run, write_run, write_segment
 from ase_excited.io.config import checked
 from ase_excited.io.locks import sole_writer
 from ase_excited.qm.providers import open_provider
@@ -28,7 +29,6 @@ from ase_excited.runtime.loading import ModelSource
 from ase_excited.runtime.predict import require_answered
 from ase_excited.sampling.molecule import count_members, require_count
 
-MAX_STEPS = 10**9
 BATCH_SIZE = 128
 MAX_PROPAGATOR_ELEMENTS = 2**20  # of a batch; many levels make batches smaller
 STEPS_PER_WORKER = 20_000  # trajectory steps that repay the start of a process
@@ -68,6 +68,8 @@ def run_ensemble(
     for name, size in sizes.items():
         require_count(name, 1 if size is None else size)
     _require_run_or_empty(folder)
+    for note in getattr(provider, "notes", ()):
+        warnings.warn(note, stacklevel=2)
     with sole_writer(folder):
         stored = Run(folder) if (folder / MANIFEST).exists() else None
         count = starts.count(trajectories, stored.n_trajectories if stored else 0)

@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated, Self
 
 import numpy as np
 from ase import Atoms
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
@@ -24,9 +25,11 @@ from ase_excited.dynamics.settings import Settings
 from ase_excited.dynamics.swarm import Swarm, named_under
 from ase_excited.io.atomic import atomic_path
 from ase_excited.io.config import checked
+from ase_excited.sampling.molecule import MAX_SAMPLES
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+MAX_STEPS = 10**9
 _SEGMENT_NAME = re.compile(r"(\d+)_(\d+)-(\d+)\.npz")
 
 
@@ -42,16 +45,24 @@ class Manifest(BaseModel):
 
     format_version: int = FORMAT_VERSION
     model: str
-    n_members: int
+    n_members: int = Field(ge=1)
     states: list[int]
-    numbers: list[int]
+    numbers: list[Annotated[int, Field(ge=1, le=118)]]
     masses: list[float]
     charge: int | None
     settings: Settings
-    steps: int
-    batches: list[int]
+    steps: int = Field(ge=1, le=MAX_STEPS)
+    batches: list[Annotated[int, Field(ge=0, le=MAX_SAMPLES)]] = Field(min_length=2)
     start_digest: str
     first_energies: list[float]
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if len(self.numbers) != len(self.masses) or sum(self.states) != len(self.first_energies):
+            raise ValueError("its atoms or states are damaged; restore it")
+        if self.batches != sorted({0, *self.batches}):
+            raise ValueError("its batches are damaged; restore it")
+        return self
 
 
 @dataclass(frozen=True, order=True)

@@ -63,7 +63,7 @@ def checked(schema: type[Settings], values: Mapping[str, Any], where: str = "") 
         for fault in error.errors(include_input=False):
             name = ".".join(map(str, fault["loc"]))
             if fault["type"] != "extra_forbidden":
-                faults.append(f"{name}: {fault['msg']}")
+                faults.append(f"{name}: {fault['msg']}".removeprefix(": Value error, "))
             elif len(fault["loc"]) == 1:
                 faults.append(f"{name} is no setting; there are {', '.join(schema.model_fields)}")
             else:

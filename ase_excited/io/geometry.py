@@ -15,20 +15,24 @@ from ase_excited.io.xyz import XyzFrame, read_xyz, take_cell
 _LENGTH_KEYS = ("unit", "units", "length_unit")
 
 
-def read_geometries(path: str | Path) -> list[Atoms]:
-    """Every geometry, in Å, of an xyz file, a SHARC `geom` file or any file that ASE reads."""
+def read_geometries(path: str | Path, lenient: bool = False) -> list[Atoms]:
+    """Every geometry, in Å, of an xyz file, a SHARC `geom` file or any file that ASE reads.
+
+    If `lenient`, unknown symbols become X and positions need not be finite, so that the caller
+    can pass over one bad molecule among many.
+    """
     path = Path(path)
     if not path.is_file():
         cause = "is a folder, not a geometry file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {cause}.")
     name = plain_name(path)
     if name.endswith((".xyz", ".extxyz", ".txt")):
-        geometries = [_atoms(path, frame) for frame in read_xyz(path)]
+        geometries = [_atoms(path, frame) for frame in read_xyz(path, lenient)]
     elif name == "geom" or name.endswith(".geom"):
         geometries = [read_geom(path)]
     else:
         geometries = read_with_ase(path)
-    for frame, atoms in enumerate(geometries):
+    for frame, atoms in enumerate(() if lenient else geometries):
         if not len(atoms) or not np.isfinite(atoms.positions).all():
             raise InputError(f"{path}, frame {frame}: the positions are missing or not finite.")
     return geometries

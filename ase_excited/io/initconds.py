@@ -156,7 +156,7 @@ def _atom_lines(atoms: Atoms) -> Iterator[str]:
 def _state_lines(frame: Properties, ground: int, state: int | str) -> Iterator[str]:
     states, energies = frame.states, frame.energies / units.Hartree
     dipoles = np.zeros((len(states), 3)) if frame.dipoles is None else frame.dipoles[ground]
-    marked = states.sublevel_states.tolist().index(states.index(state))
+    marked = states.first_sublevels[states.index(state)]
     for sublevel, own in enumerate(states.sublevel_states):
         gap, dipole = energies[own] - energies[ground], dipoles[own] / units.Bohr
         yield (

@@ -22,7 +22,7 @@ from ase_excited.io.raw import (
     ReadOptions,
     pair_matrix,
 )
-from ase_excited.io.sharc_folder import first_sublevels, run_as_raw, spin_free_gradients
+from ase_excited.io.sharc_folder import run_as_raw, spin_free_gradients
 from ase_excited.io.text import CutShortError, read_chunks, to_float
 
 MAX_BYTES = 200 << 30
@@ -234,7 +234,7 @@ def active_states(states: States, sublevels: Array) -> Array:
 
 def _wanted(states: States, places: dict[str, Array]) -> dict[str, Array]:
     """The places of each quantity, from those of the blocks."""
-    first, n = first_sublevels(states), states.n_sublevels
+    first, n = states.first_sublevels, states.n_sublevels
     rows, columns = np.ix_(first, first)
     wanted = {
         "energies": places["Hamiltonian"][0, first, first, 0],

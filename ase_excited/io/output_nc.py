@@ -9,7 +9,7 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.io.output_dat import Header, active_states, read_header
 from ase_excited.io.raw import ATOMIC_VELOCITY, MAX_ARRAY_BYTES, Raw, ReadOptions
-from ase_excited.io.sharc_folder import first_sublevels, run_as_raw
+from ase_excited.io.sharc_folder import run_as_raw
 from ase_excited.io.text import read_bytes, sibling
 
 
@@ -50,7 +50,7 @@ def _variables(path: Path) -> dict[str, Array]:
 
 def _arrays(header: Header, n_atoms: int, stored: dict[str, Array]) -> dict[str, Array]:
     states = header.states
-    n, first = states.n_sublevels, first_sublevels(states)
+    n, first = states.n_sublevels, states.first_sublevels
     rows, columns = np.ix_(first, first)
     steps = stored["time_step"].astype(int).ravel()
 

@@ -161,7 +161,7 @@ def read_qm_out(path: str | Path, request: QMIn) -> Properties:
     if "h" not in blocks:
         raise InputError(f"{path} has no Hamiltonian (block 1), and so no energies.")
     found = {name: values * BLOCKS[name].unit for name, values in blocks.items()}
-    first = np.unique(states.sublevel_states, return_index=True)[1]
+    first = states.first_sublevels
     pairs = np.ix_(first, first)
     result = Properties(states, found["h"].diagonal().real[first])
     if "soc" in request.tasks:

@@ -21,14 +21,9 @@ def usual_conventions(folder: Path) -> dict[str, Any]:
     return {"nac_sign": 1, "dipole_sign": 1} | program_conventions(names)
 
 
-def first_sublevels(states: States) -> Array:
-    """The index of one sublevel of each state, (S,)."""
-    return np.unique(states.sublevel_states, return_index=True)[1]
-
-
 def spin_free_gradients(states: States, gradients: Array) -> Array:
     """(F, n, N, 3) to (F, S, N, 3), from whichever sublevel was computed."""
-    result = gradients[:, first_sublevels(states)]
+    result = gradients[:, states.first_sublevels]
     if states.n_sublevels > len(states):
         frame, sublevel = np.nonzero(np.nan_to_num(gradients).any((2, 3)))
         result[frame, states.sublevel_states[sublevel]] = gradients[frame, sublevel]

@@ -23,7 +23,7 @@ from ase_excited.io.raw import (
     ReadOptions,
     pair_matrix,
 )
-from ase_excited.io.sharc_folder import first_sublevels, spin_free_gradients
+from ase_excited.io.sharc_folder import spin_free_gradients
 from ase_excited.io.text import is_compressed, read_bytes, unpacked_limit
 from ase_excited.io.xyz import atomic_number
 
@@ -100,7 +100,7 @@ def _read_group(path: Path, group: Any, options: ReadOptions) -> Raw:
     states = _states(path, group, energies, options)
     if energies.shape[1] != states.n_sublevels:
         raise ValueError(f"its {energies.shape[1]} energies are not the sublevels of {states}")
-    arrays = {"positions": positions, "energies": energies[:, first_sublevels(states)]}
+    arrays = {"positions": positions, "energies": energies[:, states.first_sublevels]}
     arrays |= _labels(group, states, positions.shape)
     if "time" in group and group["time"].shape == (len(positions),):
         arrays["time"] = _values(group, "time").astype(float)
@@ -142,7 +142,7 @@ def _states(path: Path, group: Any, energies: Array, options: ReadOptions) -> St
 
 
 def _labels(group: Any, states: States, shape: tuple[int, ...]) -> dict[str, Array]:
-    n, first = states.n_sublevels, first_sublevels(states)
+    n, first = states.n_sublevels, states.first_sublevels
     # The place of each pair of sublevels along "statecomb", and so of each pair of our states.
     place = np.zeros((n, n), int)
     place[np.triu_indices(n, 1)] = np.arange(n * (n - 1) // 2)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ _ISOTOPE_MASSES = {"D": 2.01410177812, "T": 3.01604928199}
 _SYMBOL = re.compile(r"([A-Za-z]{1,2})[\d_]*")
 _ENTRY = re.compile(
     r"""(?<![^\s,;])([A-Za-z_][\w.:+-]*)\s*=\s*"""
-    r"""("(?:[^"\\]|\\.)*+"|'[^']*+'|\{[^}=]*+\}|\[[^=]*\]|\S+)"""
+    r"""("(?:[^"\\]++|\\.)*+"|'[^']*+'|\{[^}=]*+\}|\[[^=]*\]|\S+)"""
 )
 _FLAGS = {"t": True, "true": True, "f": False, "false": False}
 _PLAIN_COLUMNS = "species:S:1:pos:R:3"
@@ -26,7 +27,10 @@ _PLAIN_COLUMNS = "species:S:1:pos:R:3"
 
 @dataclass
 class XyzFrame:
-    """`info` holds the comment's key=value entries, `arrays` the columns after the positions."""
+    """`info` holds the comment's key=value entries, or else its text as "comment".
+
+    `arrays` holds the columns after the positions.
+    """
 
     line: int
     numbers: Array
@@ -35,15 +39,30 @@ class XyzFrame:
     arrays: dict[str, Array]
 
 
+@lru_cache(maxsize=1024)
 def atomic_number(label: str) -> int:
     """From a symbol in any letter case, a label such as C1 or C_, D or T, or the number itself."""
     if label.isdecimal() and 0 < int(label) < len(chemical_symbols):
         return int(label)
-    match = _SYMBOL.fullmatch(label)
-    symbol = match[1].capitalize() if match else ""
+    symbol = _symbol(label)
     if number := atomic_numbers.get("H" if symbol in _ISOTOPE_MASSES else symbol):
         return number
     raise ValueError(f"{label[:40]!r} is not the symbol of an element")
+
+
+def _symbol(label: str) -> str:
+    return match[1].capitalize() if (match := _SYMBOL.fullmatch(label)) else ""
+
+
+@lru_cache(maxsize=1024)
+def _element(label: str, lenient: bool) -> tuple[int, float | None]:
+    """The atomic number and, for D and T, the mass."""
+    try:
+        return atomic_number(label), _ISOTOPE_MASSES.get(_symbol(label))
+    except ValueError:
+        if lenient:
+            return 0, None
+        raise
 
 
 def take_cell(info: dict[str, Any], where: str) -> tuple[Array, tuple[bool, ...]]:
@@ -56,14 +75,17 @@ def take_cell(info: dict[str, Any], where: str) -> tuple[Array, tuple[bool, ...]
     return cell, tuple((flags != 0).tolist())
 
 
-def read_xyz(path: Path) -> Iterator[XyzFrame]:
-    """Every frame. A file of one geometry may leave out the count and comment lines."""
+def read_xyz(path: Path, lenient: bool = False) -> Iterator[XyzFrame]:
+    """Every frame. A file of one geometry may leave out the count and comment lines.
+
+    If `lenient`, a symbol that is no element's becomes the number 0.
+    """
     lines = read_text(path).split("\n")
     filled = [index for index, line in enumerate(lines) if line.strip()]
     if not filled:
         raise InputError(f"{path} is empty.")
     if _is_atom(lines[filled[0]]):
-        yield _frame(path, lines, filled[0], "", filled)
+        yield _frame(path, lines, filled[0], "", filled, lenient)
         return
     place = 0
     while place < len(filled):
@@ -80,7 +102,7 @@ def read_xyz(path: Path) -> Iterator[XyzFrame]:
                 f"{path}, line {start + 1}: {count} atoms are announced, but only {len(rows)} "
                 "lines follow. Correct the count, or remove a frame that was cut short."
             )
-        yield _frame(path, lines, start, comment, rows)
+        yield _frame(path, lines, start, comment, rows, lenient)
         place += count
 
 
@@ -111,6 +133,8 @@ def _fields(line: str) -> list[str]:
 
 
 def _is_atom(line: str) -> bool:
+    if "=" in line[:20]:  # spares splitting a comment that is full of labels
+        return False
     try:
         label, *coordinates = _fields(line)[:4]
         return atomic_number(label) > 0 and len([to_float(word) for word in coordinates]) == 3
@@ -118,34 +142,49 @@ def _is_atom(line: str) -> bool:
         return False
 
 
-def _frame(path: Path, lines: list[str], start: int, comment: str, rows: list[int]) -> XyzFrame:
+def _frame(
+    path: Path, lines: list[str], start: int, comment: str, rows: list[int], lenient: bool
+) -> XyzFrame:
     index = start + 1
     try:
-        info = {key: _value(text) for key, text in _ENTRY.findall(comment)}
+        info = _entries(comment)
         layout = next((info.pop(key) for key in list(info) if key.lower() == "properties"), None)
         columns = _columns(str(layout or _PLAIN_COLUMNS))
         width = max(span.stop for _, span in columns.values())
-        cells: dict[str, list[Any]] = {name: [] for name in columns}
+        cells: dict[str, list[Any]] = {name: [] for name in columns if name != "species"}
+        readers = [(cells[name], _CELL[columns[name][0]], columns[name][1]) for name in cells]
+        species, elements = columns["species"][1].start, []
         for index in rows:
             words = _fields(lines[index])
             if len(words) < width or (layout and len(words) > width):
                 raise ValueError(
                     f"expected {width} columns ({', '.join(columns)}), but found {len(words)}"
                 )
-            for name, (kind, span) in columns.items():
-                cells[name].append([_CELL[kind](word) for word in words[span]])
-            if "species" in cells:
-                atomic_number(cells["species"][-1][0])
+            for column, read, span in readers:
+                column += map(read, words[span])
+            elements.append(_element(words[species], lenient))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}, line {index + 1}: {error}.") from None
-    arrays = {name: np.array(cell) for name, cell in cells.items()}
-    arrays = {name: a[:, 0] if a.shape[1] == 1 else a for name, a in arrays.items()}
-    labels = arrays.pop("species").tolist()
-    numbers = np.array([atomic_number(label) for label in labels])
-    if any(label in _ISOTOPE_MASSES for label in labels):
-        masses = map(_ISOTOPE_MASSES.get, labels, atomic_masses[numbers])
-        arrays.setdefault("masses", np.array(list(masses)))
-    return XyzFrame(start + 1, numbers, arrays.pop("pos"), info, arrays)
+    arrays = {
+        name: np.array(column).reshape(len(rows), *[-1] * (len(column) > len(rows)))
+        for name, column in cells.items()
+    }
+    numbers, isotopes = zip(*elements, strict=True)
+    if any(isotopes):
+        arrays.setdefault("masses", np.array([mass or atomic_masses[z] for z, mass in elements]))
+    return XyzFrame(start + 1, np.array(numbers), arrays.pop("pos"), info, arrays)
+
+
+def _entries(comment: str) -> dict[str, Any]:
+    """A name stays text, even if it is 007 or F."""
+    entries = {key: _unquoted(text) for key, text in _ENTRY.findall(comment)}
+    if not entries and comment.strip():
+        return {"comment": comment.strip()}
+    return {key: text if key.lower() == "name" else _value(text) for key, text in entries.items()}
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1].replace('\\"', '"') if text[0] in "\"'{" and len(text) > 1 else text
 
 
 _CELL: dict[str, Any] = {
@@ -156,6 +195,7 @@ _CELL: dict[str, Any] = {
 }
 
 
+@lru_cache(maxsize=64)
 def _columns(layout: str) -> dict[str, tuple[str, slice]]:
     """The type and the place of each column that a Properties entry names."""
     columns, end = {}, 0
@@ -172,8 +212,6 @@ def _columns(layout: str) -> dict[str, tuple[str, slice]]:
 
 def _value(text: str) -> Any:
     """A number, a flag, an array of either, JSON, or else the text itself."""
-    if text[0] in "\"'{" and len(text) > 1:
-        text = text[1:-1].replace('\\"', '"')
     if text.startswith("_JSON "):
         try:
             return json.loads(text[6:])

@@ -38,7 +38,11 @@ class Vibronic(Hamiltonian):
             numbers=self.modes.numbers,
             charge=template.charge,
             quantities=ALWAYS_SERVED | {name for name, given in optional.items() if given},
-            about={"kind": "vibronic coupling model", "template": path.name},
+            about={
+                "kind": "vibronic coupling model",
+                "template": path.name,
+                "geometry": self.modes.positions.tolist(),
+            },
         )
         self.aligns = True
         self.weights = self.modes.masses / self.modes.masses.sum()
@@ -55,7 +59,7 @@ class Vibronic(Hamiltonian):
                 dict(zip(template.socs, vectors, strict=True)), len(self.modes.frequencies)
             )
         if template.dipoles is not None:
-            first = np.unique(states.sublevel_states, return_index=True)[1]
+            first = states.first_sublevels
             self.dipoles = template.dipoles.transpose(1, 2, 0)[np.ix_(first, first)]
 
     def at(self, positions: Array) -> "_VibronicMatrices":

@@ -79,7 +79,7 @@ def test_errors_fall_along_a_learning_curve(run, tmp_path):
         ("train data.npz -o data.npz", "the data itself"),
         ("train data.npz -o absent/model.aex", "folder that exists"),
         ("train data.npz -o model.aex --members 0", "members"),
-        ("info .", "run"),
+        ("analyze .", "no run"),
     ],
 )
 def test_a_fault_is_one_sentence(run, command, cause):
