@@ -12,8 +12,10 @@ from ase.calculators.calculator import Calculator, PropertyNotImplementedError, 
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError, UntrustedGeometryError, UntrustedGeometryWarning
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.provider import Batch, Memory, Provider, Request, stated_cell, stated_charge
+from ase_excited.level_methods import LevelMethods
 from ase_excited.qm.providers import open_provider
 from ase_excited.runtime.derivatives import mixed_gradients
 from ase_excited.runtime.loading import ModelSource
@@ -38,7 +40,7 @@ class _Point:
     prediction: Prediction
 
 
-class ExcitedStateCalculator(Calculator):
+class ExcitedStateCalculator(LevelMethods, Calculator):
     """Energy, forces and dipole of one state, from the mean of a committee.
 
     model         a bundled name, a path, a list of paths, a reference method's YAML file, or a
@@ -125,6 +127,7 @@ class ExcitedStateCalculator(Calculator):
             "positions": atoms.positions.tobytes() == batch.positions.tobytes(),
             "cell": _same_cell(atoms, batch.cell),
             "initial_charges": stated_charge(atoms) == batch.charge,
+            "info": not isinstance(self.model.states, Orbitals),  # may hold baseline levels
         }
         return [name for name, unchanged in same.items() if not unchanged]
 

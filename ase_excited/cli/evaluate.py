@@ -41,6 +41,8 @@ def _report(summary: dict[str, Any]) -> str:
         lines.append(f"The model was trained or calibrated on {count}: new ones will do worse.")
     if count := summary["frames_left_out_as_seen"]:
         lines.append(f"{count} further frames, which the model has seen, are left out.")
+    if count := summary.get("levels_missed"):
+        lines.append(f"{count} levels within the window were predicted below it, and are left out.")
     rows: list[tuple[str, ...]] = [("", "MAE", "RMSE", "max", "in 95% interval")]
     details = []
     for name, errors in summary["errors"].items():
@@ -57,7 +59,8 @@ def _draw(evaluation: Evaluation, path: Path) -> None:
     quantities = evaluation.comparison.quantities
     with figure(path, 1, len(quantities)) as axes:
         for panel, (name, pairs) in zip(axes, quantities.items(), strict=True):
-            zero = np.nanmin(pairs.reference) if name == "energies" else 0
+            total = name == "energies" and "HOMO" not in pairs.rows
+            zero = np.nanmin(pairs.reference) if total else 0
             reference, predicted = (
                 np.concatenate([values.real, values.imag], 2) if name == "socs" else values - zero
                 for values in (pairs.reference, pairs.predicted)

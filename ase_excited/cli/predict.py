@@ -1,4 +1,7 @@
-"""Print a model's results for each geometry in a file, with the committee's spread after ±."""
+"""Print a model's results for each geometry in a file, with the committee's spread after ±.
+
+A model of one-electron levels takes any molecules in one file, and with -o writes one table.
+"""
 
 import argparse
 import json
@@ -8,12 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from ase_excited.cli import levels
+from ase_excited.cli.geometry_files import require_writable
 from ase_excited.cli.table import table
 from ase_excited.core.errors import InputError
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.properties import QUANTITIES, UNITS, Properties
+from ase_excited.core.provider import require_served
 from ase_excited.core.spin import norm_factors, soc_norms
 from ase_excited.io.geometry import read_geometries
+from ase_excited.io.tables import write_csv
+from ase_excited.runtime.levels import LevelCommittee
 from ase_excited.runtime.loading import load
 
 
@@ -23,12 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--properties", nargs="+", choices=QUANTITIES[:-1], metavar="NAME")
     parser.add_argument("--member", type=int, metavar="K", help="run one member alone")
     parser.add_argument("--json", action="store_true", help="every number, one line per geometry")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.csv", help="a table of levels")
 
 
 def run(arguments: argparse.Namespace) -> None:
     model = load(arguments.model)
     if arguments.member is not None:
         model = model.member(arguments.member)
+    if isinstance(model, LevelCommittee):
+        _screen(model, arguments)
+        return
+    if arguments.output:
+        raise InputError("-o is for models of one-electron levels: use --json for states.")
     frames = read_geometries(arguments.geometry)
     try:
         predictions = model.predict(frames, arguments.properties)
@@ -42,6 +56,27 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"geometry {frame}: {describe_prediction(prediction)}\n")
     if not arguments.json:
         print(*(f"Note: {note}\n" for note in model.notes), sep="", end="")
+
+
+def _screen(model: LevelCommittee, arguments: argparse.Namespace) -> None:
+    require_served(arguments.properties or (), model.quantities)
+    if output := arguments.output:
+        require_writable(output, [".csv"])
+    molecules = read_geometries(arguments.geometry, lenient=True)
+    prediction = model.screen(molecules)
+    if len(molecules) == 1 and prediction.failures and not output:
+        raise InputError(f"{arguments.geometry}: {prediction.failures[0]}.")
+    if output:
+        write_csv(output, levels.columns(molecules, prediction))
+    if arguments.json:
+        for line in levels.json_lines(molecules, prediction):
+            print(line)
+        return
+    if output:
+        print(f"Wrote {len(molecules)} molecules to {output}: {levels.tally(prediction)}.")
+    else:
+        print(levels.describe_levels(molecules, prediction))
+    print(*(f"Note: {note}\n" for note in model.notes), sep="", end="")
 
 
 def _as_json(prediction: Prediction) -> dict[str, Any]:

@@ -19,7 +19,13 @@ FLAGS: dict[str, tuple[type, str]] = {
     "backbone": (str, "descriptors, painn, schnet or kernel"),
     "head": (str, "hamiltonian, multi_state or single_state"),
     "start_from": (str, "a model to fine-tune"),
-    "baseline": (str, "a model or LVC template to learn a correction to"),
+    "baseline": (
+        str,
+        "a model or LVC template to correct; for levels also `supplied`",
+    ),
+    "window": (float, "leave out one-electron levels below this many eV, such as -10"),
+    "occupied_levels": (int, "keep this many, from the HOMO down"),
+    "empty_levels": (int, "keep this many, from the LUMO up"),
     "patience": (int, "stop early after this many checks without a better validation loss"),
     "device": (str, "cuda, for example"),
 }

@@ -7,7 +7,7 @@ import numpy as np
 from ase.data import covalent_radii
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.geometry import atom_pairs
+from ase_excited.core.geometry import atom_pairs, pair_distances
 
 BOND_STRETCH = 1.3  # a bond is shorter than this many times the sum of covalent radii
 
@@ -27,6 +27,24 @@ def find_bonds(numbers: Array, distances: Array) -> Array:
     stretch[pairs] = distances / covalent_lengths(numbers)
     tree = minimum_spanning_tree(stretch).toarray()
     return (stretch[pairs] < BOND_STRETCH) | ((tree + tree.T)[pairs] > 0)
+
+
+def graph_hashes(numbers: Array, positions: Array) -> Array:
+    """A number per frame, (F,), that conformers of a molecule share in any order of atoms."""
+
+    def mixed(values: Array) -> Array:
+        values = (values ^ values >> 31) * np.uint64(0x9E3779B97F4A7C15)
+        return values ^ values >> 29
+
+    hashes, lengths = [], BOND_STRETCH * covalent_lengths(numbers)
+    for part in np.array_split(positions, len(positions) * len(lengths) // 10**5 + 1):
+        bonds = np.zeros((len(part), len(numbers), len(numbers)), np.uint64)
+        bonds[:, *atom_pairs(len(numbers))] = pair_distances(part) < lengths
+        colours = mixed(numbers.astype(np.uint64))[:, None]
+        for _ in range(4):
+            colours = mixed(mixed(colours) + (bonds + bonds.mT) @ colours)
+        hashes.append(colours.sum((1, 2)))
+    return np.concatenate(hashes)
 
 
 def matching_orders(

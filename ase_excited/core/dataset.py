@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 SPLITS = ("train", "val", "test")
 # What a data set may hold for each frame besides its labels.
-FRAME_FIELDS = ("positions", "cell", "soc_norms", "split", "groups", "time", "velocities", "active")
+FRAME_FIELDS = (
+    *("positions", "cell", "soc_norms", "baseline_levels"),
+    *("split", "groups", "time", "velocities", "active"),
+)
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -42,6 +45,7 @@ class Dataset:
     active      (F,)       the spin-free index of the state that a run was on; -1 if unknown
     cell        (F, 3, 3)  the cell vectors as rows; None for a molecule
     pbc         (3,)       whether the atoms repeat along each of them
+    baseline_levels  (F, S)  where the labels are `core.levels`, those of a cheaper method
 
     Overlaps are with the frame before, and NaN where that is not the previous step of a run.
     """
@@ -59,6 +63,7 @@ class Dataset:
     active: Array | None = None
     cell: Array | None = None
     pbc: Array = field(default_factory=lambda: np.zeros(3, bool))
+    baseline_levels: Array | None = None
 
     @property
     def periods(self) -> Array | None:
@@ -80,7 +85,7 @@ class Dataset:
     def __getitem__(self, index: int) -> Frame:
         from ase import Atoms
 
-        info = {} if self.charge is None else {"charge": self.charge}
+        info = self.info(index)
         cell = None if self.cell is None else self.cell[index]
         return Frame(
             self.states,
@@ -88,6 +93,14 @@ class Dataset:
             atoms=Atoms(self.numbers, self.positions[index], cell=cell, pbc=self.pbc, info=info),
             soc_norms=None if self.soc_norms is None else self.soc_norms[index],
         )
+
+    def info(self, index: int) -> dict[str, Any]:
+        """What a model may need to know of a frame besides its geometry."""
+        info: dict[str, Any] = {} if self.charge is None else {"charge": self.charge}
+        if self.baseline_levels is not None:
+            info["baseline_levels"] = self.baseline_levels[index]
+            info["n_occupied"] = self.states.index("HOMO") + 1
+        return info
 
     def arrays(self) -> dict[str, Array]:
         """Everything that has a leading frame axis and is present, by name."""

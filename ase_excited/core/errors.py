@@ -8,6 +8,11 @@ class AseExcitedError(Exception):
 class InputError(AseExcitedError, ValueError):
     """A geometry, option or file cannot be used; the message gives the cause and the remedy."""
 
+    @property
+    def clause(self) -> str:
+        """The message, to stand within another sentence."""
+        return str(self)[:1].lower() + str(self)[1:].rstrip(".")
+
 
 class ModelFileError(InputError):
     """A model file is missing, damaged, or newer than this release."""

@@ -5,11 +5,10 @@ from functools import cache
 import numpy as np
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.neighbours import neighbours
+from ase_excited.core.neighbours import DENSE_ATOMS, neighbours
 
 MIN_DISTANCE = 0.1  # Å; closer atoms count as coinciding
 MAX_COORDINATE = 1e6  # Å
-DENSE_ATOMS = 100  # up to here, looking at every pair of atoms is cheap
 
 
 @cache

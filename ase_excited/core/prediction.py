@@ -1,6 +1,7 @@
 """A provider's answer: the mean that propagates, its spread, the members and the verdict."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -44,11 +45,11 @@ class Prediction:
         trusted[list(self.doubts)] = False
         return trusted
 
-    def __getitem__(self, frame: int) -> "Prediction":
+    def __getitem__(self, frame: int) -> Self:
         if self.mean.energies.ndim == 1:
             raise TypeError("This prediction is for one geometry and has no frames to index.")
         frame = range(len(self.mean.energies))[frame]
-        return Prediction(
+        return type(self)(
             self.mean[frame],
             None if self.std is None else self.std[frame],
             None if self.stacked is None else self.stacked[frame],

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -30,12 +30,14 @@ class Batch:
     positions  (F, N, 3)  Å
     charge                total charge; None stands for the provider's own
     cell       (3, 3)     Å, with zeros for a direction that does not repeat; None if none does
+    info       (F,)       each frame's `Atoms.info`, where that is known
     """
 
     numbers: Array
     positions: Array
     charge: int | None = None
     cell: Array | None = None
+    info: Sequence[dict[str, Any]] | None = None
 
     @classmethod
     def from_atoms(cls, frames: Sequence["Atoms"]) -> "Batch":
@@ -55,7 +57,8 @@ class Batch:
                     f"Frames 0 and {index} have different periodic cells: give one at a time."
                 )
         positions = np.array([atoms.positions for atoms in frames])
-        return cls(frames[0].numbers, positions, charges.pop() if charges else None, cell)
+        charge = charges.pop() if charges else None
+        return cls(frames[0].numbers, positions, charge, cell, [atoms.info for atoms in frames])
 
 
 def stated_cell(atoms: "Atoms") -> Array | None:

@@ -12,6 +12,7 @@ from ase_excited.core.bonds import find_bonds, matching_orders
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.core.geometry import pair_distances
+from ase_excited.core.levels import Orbitals, in_slots, widest_slots
 from ase_excited.core.signs import best_signs, with_signs
 from ase_excited.data.neighbours import first_occurrences
 from ase_excited.data.splits import TRAIN, clusters, groups_of
@@ -91,6 +92,9 @@ def concatenate(parts: list[Dataset]) -> Dataset:
         raise InputError("No data were given.")
     if len(parts) == 1:
         return parts.pop()
+    if all(isinstance(part.states, Orbitals) for part in parts):
+        orbitals = widest_slots(parts)
+        parts[:] = [in_slots(part, orbitals) for part in parts]
     for part in parts[1:]:
         _require_compatible(parts[0], part)
     head = replace(
@@ -203,7 +207,7 @@ def _fuse(whole: Dataset, copies: Array, targets: Array) -> Dataset:
                 axes = tuple(range(1, given.ndim))
                 better = np.isnan(given).sum(axes) < np.isnan(arrays[name][place]).sum(axes)
                 arrays[name][place[better]] = given[better]
-            elif name in ("energies", "gradients", "soc_norms"):
+            elif name in ("energies", "gradients", "soc_norms", "baseline_levels"):
                 own = arrays[name][place]
                 arrays[name][place] = np.where(np.isnan(own), given, own)
         copies, places = np.delete(copies, turn), np.delete(places, turn)

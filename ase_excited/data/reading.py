@@ -78,10 +78,13 @@ def _read_source(source: Path, options: ReadOptions) -> list[Dataset]:
     files = find_files(source) if source.is_dir() else [source]
     own = [path for path in files if is_dataset_file(path)]
     failures: list[str] = []
-    raws = _readable([path for path in files if path not in own], options, failures)
+    levels: list[Dataset] = []
+    raws = _readable([path for path in files if path not in own], options, failures, levels)
     # Absurd numbers overflow on the way, and their frames are then set aside.
     with np.errstate(over="ignore", invalid="ignore"):
-        found = chain(*map(read_dataset_file, own), _checked(source, raws, options, failures))
+        found = chain(
+            *map(read_dataset_file, own), _checked(source, raws, options, failures), levels
+        )
         systems = by_system(_as_asked(dataset, options) for dataset in found)
     if not systems:
         more = f" Nor can {len(failures) - 1} more be read." if failures[1:] else ""
@@ -116,8 +119,13 @@ def _checked(
     yield from (datasets[index] for index in sorted(datasets))
 
 
-def _readable(files: list[Path], options: ReadOptions, failures: list[str]) -> Iterator[Raw]:
-    """One damaged file among several is added to `failures`, and the others are read."""
+def _readable(
+    files: list[Path], options: ReadOptions, failures: list[str], levels: list[Dataset]
+) -> Iterator[Raw]:
+    """One damaged file among several is added to `failures`, and the others are read.
+
+    What a reader has made a data set already is added to `levels`.
+    """
     for path in files:
         try:
             raws = read_file(path, options)
@@ -127,6 +135,9 @@ def _readable(files: list[Path], options: ReadOptions, failures: list[str]) -> I
             failures.append(str(error))
             continue
         for raw in raws:
+            if isinstance(raw, Dataset):
+                levels.append(raw)
+                continue
             for label in options.ignore:
                 raw.arrays.pop(label, None)
             yield raw

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.io.numpy_arrays import npy_prefix
 from ase_excited.io.raw import MAX_ARRAY_BYTES, GrowingArrays, Raw, ReadOptions
@@ -40,7 +41,8 @@ _BY_SUFFIX = {".xyz": _XYZ, ".extxyz": _XYZ, ".json": "pyrai2md:read_pyrai2md"}
 _DATA_SUFFIXES = (*_BY_SUFFIX, ".npz", ".npy", ".db", ".nc", ".traj")
 
 
-def read_file(path: Path, options: ReadOptions) -> list[Raw]:
+def read_file(path: Path, options: ReadOptions) -> list[Raw] | list[Dataset]:
+    """One-electron levels need none of the checks of `Raw` frames, and come as data sets."""
     name = plain_name(path)
     reader = _BY_NAME.get(_COMPANIONS.get(name, name))
     if reader is None:

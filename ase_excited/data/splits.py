@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ase_excited.core.arrays import Array
+from ase_excited.core.bonds import graph_hashes
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals
 from ase_excited.data.images import of_frames
 from ase_excited.data.neighbours import components, descriptors, first_occurrences, nearest
 
@@ -40,8 +42,10 @@ def with_joint_splits(datasets: Sequence[Dataset], seed: int = 0) -> list[Datase
     """`with_splits` for the data sets of one model: "val" is never empty in all of them together.
 
     A system with ten or more distinct frames is split by itself. The others are held out whole,
-    but never the last to teach an element or a charge.
+    but never the last to teach an element or a charge. Levels of many molecules go `by_molecule`.
     """
+    if isinstance(datasets[0].states, Orbitals) and (split := by_molecule(datasets, seed)):
+        return split
     result = list(datasets)
     validated = any(_count(one, VAL) for one in result)
     small = []
@@ -70,6 +74,29 @@ def with_joint_splits(datasets: Sequence[Dataset], seed: int = 0) -> list[Datase
         else:
             result[index] = with_splits(result[index], seed)
     return result
+
+
+def by_molecule(datasets: Sequence[Dataset], seed: int) -> list[Dataset] | None:
+    """Hold out whole molecules; None if there are splits already, or under ten molecules.
+
+    A molecule's part follows from its bond graph, so that other data sets agree on it.
+    """
+    if any(one.split is not None for one in datasets):
+        return None
+    graphs = [graph_hashes(one.numbers, one.positions) for one in datasets]
+    molecules, which = np.unique(np.concatenate(graphs), return_inverse=True)
+    if len(molecules) < 1 / HELD_OUT_SHARE:
+        return None
+    draws = molecules * np.uint64(2 * seed + 1) / 2.0**64
+    parts = np.where(draws > 1 - HELD_OUT_SHARE, TEST, TRAIN)
+    parts[draws <= max(HELD_OUT_SHARE, draws.min())] = VAL
+    splits = np.split(parts[which], np.cumsum([len(one) for one in datasets])[:-1])
+    result = [replace(one, split=split) for one, split in zip(datasets, splits, strict=True)]
+    taught = {kind for one in result if _count(one, TRAIN) for kind in _kinds(one)}
+    return [
+        one if _kinds(one) <= taught else replace(one, split=np.full(len(one), TRAIN))
+        for one in result
+    ]
 
 
 def _parts(dataset: Dataset) -> Array:

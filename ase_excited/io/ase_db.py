@@ -15,8 +15,10 @@ from ase.units import Bohr, Hartree
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
+from ase_excited.io.level_labels import level_datasets, level_key
 from ase_excited.io.named_labels import Record, records_as_raws, stated_charge
 from ase_excited.io.raw import (
     ATOMIC_UNITS,
@@ -40,7 +42,7 @@ _ROWS = (
 )
 
 
-def read_ase_db(path: Path, options: ReadOptions) -> list[Raw]:
+def read_ase_db(path: Path, options: ReadOptions) -> list[Raw] | list[Dataset]:
     """Frames carry their row ids, which count from 1."""
     try:
         with closing(_open(path)) as connection:
@@ -55,6 +57,9 @@ def read_ase_db(path: Path, options: ReadOptions) -> list[Raw]:
         raise InputError(
             f"{path} is damaged, or is not one of ASE's databases ({error})."
         ) from None
+    if key := level_key(records, options):
+        given = {"length_unit": metadata.get("_distance_unit"), "energy_unit": units.get(key)}
+        return level_datasets(path, "ASE database", records, key, options, given)
     raws = records_as_raws(
         path, "ASE database", records, options, States(counts) if any(counts) else None
     )
@@ -117,6 +122,8 @@ def write_spainn_db(path: str | Path, datasets: Sequence[Dataset]) -> list[str]:
     from ase.db import connect
 
     states = datasets[0].states
+    if isinstance(states, Orbitals):
+        raise InputError("SPaiNN's database holds states, not levels. Export to xyz.")
     if len(states.counts) > len(_COUNTS) or any(one.states != states for one in datasets):
         raise InputError(
             "SPaiNN's database holds one set of singlets to quartets. Choose them with "

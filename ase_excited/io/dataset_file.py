@@ -14,17 +14,19 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.properties import UNITS, Properties, scaled_from_nacs
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
 from ase_excited.io.numpy_arrays import load_archive
 
-VERSION = 1
+VERSION = 2  # adds one-electron levels
 _HEADER = "ase_excited_dataset"
 _UNITS = UNITS | {
     "positions": "Å",
     "cell": "Å",
     "soc_norms": "eV",
+    "baseline_levels": "eV",
     "time": "fs",
     "velocities": "√(eV/u)",
 }
@@ -34,6 +36,7 @@ _AXES = dict.fromkeys(("split", "groups", "time", "active"), "") | {
     "cell": "33",
     "velocities": "N3",
     "energies": "S",
+    "baseline_levels": "S",
     "gradients": "SN3",
     "nacs": "SSN3",
     "dipoles": "SS3",
@@ -66,6 +69,8 @@ def write_dataset_file(path: str | Path, datasets: Sequence[Dataset]) -> None:
             "units": {name: _UNITS.get(name, "") for name in arrays},
             "provenance": dataset.provenance,
         }
+        if isinstance(dataset.states, Orbitals):
+            molecule["occupied"] = dataset.states.occupied
         molecules.append(molecule)
     header = {"version": VERSION, "molecules": molecules}
     members[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
@@ -94,6 +99,8 @@ def read_dataset_file(path: Path) -> list[Dataset]:
 
 def _dataset(molecule: dict[str, Any], arrays: dict[str, Array]) -> Dataset:
     numbers, states = np.array(molecule["numbers"], int), States(molecule["states"])
+    if "occupied" in molecule:
+        states = Orbitals(molecule["occupied"], len(states) - molecule["occupied"])
     _require_shapes(arrays, len(numbers), states)
     if "nacs" in arrays:
         arrays["scaled_nacs"] = scaled_from_nacs(arrays["nacs"], arrays["energies"])

@@ -10,9 +10,11 @@ from ase.data import chemical_symbols
 
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
 from ase_excited.io.geometry import read_with_ase
+from ase_excited.io.level_labels import level_datasets, level_key
 from ase_excited.io.named_labels import Record, records_as_raws
 from ase_excited.io.raw import OWN_UNITS, PLAIN_SIGNS, Raw, ReadOptions
 from ase_excited.io.xyz import read_xyz, take_cell
@@ -22,16 +24,16 @@ _VERSION_KEY = "ase_excited_version"
 _MAX_HARTREE_GAP = 1.5  # a larger number cannot be an excitation energy in hartree
 
 
-def read_extxyz(path: Path, options: ReadOptions) -> list[Raw]:
+def read_extxyz(path: Path, options: ReadOptions) -> list[Raw] | list[Dataset]:
     """With our own keys or X-MACE's. Frames count from 0."""
     records = [
         Record(place, frame.numbers, frame.positions, frame.info | frame.arrays)
         for place, frame in enumerate(read_xyz(path))
     ]
-    return _as_raws(path, "extended xyz", records, options)
+    return _read(path, "extended xyz", records, options, {})
 
 
-def read_ase_frames(path: Path, options: ReadOptions) -> list[Raw]:
+def read_ase_frames(path: Path, options: ReadOptions) -> list[Raw] | list[Dataset]:
     """Any file that ASE reads, with labels in `atoms.info` or else in a calculator's results."""
     records = []
     for place, atoms in enumerate(read_with_ase(path)):
@@ -44,19 +46,22 @@ def read_ase_frames(path: Path, options: ReadOptions) -> list[Raw]:
                 key: results[key] for key in ("energy", "forces", "dipole") if key in results
             }
         records.append(Record(place, atoms.numbers, atoms.positions, values))
-    raws = _as_raws(path, "ASE", records, options)
-    for raw in raws:
-        raw.usual |= OWN_UNITS
-    return raws
+    return _read(path, "ASE", records, options, OWN_UNITS)
 
 
-def _as_raws(path: Path, kind: str, records: list[Record], options: ReadOptions) -> list[Raw]:
+def _read(
+    path: Path, kind: str, records: list[Record], options: ReadOptions, usual: dict[str, str]
+) -> list[Raw] | list[Dataset]:
     # MACE's files often open with the energies of single atoms.
     records = [r for r in records if str(r.values.get("config_type")) != "IsolatedAtom"]
     for record in records:
         values = record.values
         values |= {key.lower(): values.pop(key) for key in list(values) if key.lower() in _SETTINGS}
         record.cell, record.pbc = take_cell(values, f"{path}, frame {record.place}")
+    if key := level_key(records, options):
+        settings = _settings(path, records)
+        stated = OWN_UNITS if _VERSION_KEY in settings else settings
+        return level_datasets(path, kind, records, key, options, stated)
     # Molecules in one file may differ in their states, which one frame of each can state.
     by_states: dict[str, list[Record]] = {}
     counts = next((r.values["states"] for r in records if "states" in r.values), None)
@@ -64,22 +69,20 @@ def _as_raws(path: Path, kind: str, records: list[Record], options: ReadOptions)
         counts = record.values.get("states", counts)
         by_states.setdefault(str(counts), []).append(record)
     groups = list(by_states.values()) or [records]
-    return [raw for group in groups for raw in _with_settings(path, kind, group, options)]
+    raws = [raw for group in groups for raw in _with_settings(path, kind, group, options)]
+    for raw in raws:
+        raw.usual |= usual
+    return raws
 
 
 def _with_settings(path: Path, kind: str, records: list[Record], options: ReadOptions) -> list[Raw]:
     settings = _settings(path, records)
-    if not isinstance(version := settings.get(_VERSION_KEY, 0), int) or version > VERSION:
-        raise InputError(
-            f"{path} uses version {version} of our xyz keys, but this release reads up to "
-            f"{VERSION}. Upgrade ase_excited to open it."
-        )
     raws = records_as_raws(path, kind, records, options, _states(path, settings.get("states")))
     for raw in raws:
         raw.stated |= {name: str(settings[name]) for name in OWN_UNITS if name in settings}
         if "soc_program" in settings:
             raw.usual["soc_program"] = str(settings["soc_program"]).lower()
-        if version:
+        if settings.get(_VERSION_KEY):
             raw.stated |= OWN_UNITS | PLAIN_SIGNS | {"soc_program": "true"}
         elif "energies" in records[0].values or raw.pbc.any():
             raw.usual |= OWN_UNITS
@@ -103,6 +106,11 @@ def _settings(path: Path, records: list[Record]) -> dict[str, Any]:
                     f"{path}, frame {record.place}: {name} changes from {settings[name]} to "
                     f"{record.values[name]}. Keep such frames in separate files."
                 )
+    if not isinstance(version := settings.get(_VERSION_KEY, 0), int) or version > VERSION:
+        raise InputError(
+            f"{path} uses version {version} of our xyz keys, but this release reads up to "
+            f"{VERSION}. Upgrade ase_excited to open it."
+        )
     return settings
 
 
@@ -136,7 +144,11 @@ def _frame_texts(dataset: Dataset) -> Iterator[str]:
     if (socs := arrays.pop("socs", None)) is not None:
         arrays |= {"socs_real": socs.real, "socs_imag": socs.imag}
     opening = f"{len(dataset.numbers)}\nProperties=species:S:1:pos:R:3 {_VERSION_KEY}={VERSION}"
-    opening += f' states="{" ".join(map(str, dataset.states.counts))}"'
+    if isinstance(dataset.states, Orbitals):
+        arrays["levels"] = arrays.pop("energies")
+        opening += f" n_occupied={dataset.states.occupied}"
+    else:
+        opening += f' states="{" ".join(map(str, dataset.states.counts))}"'
     opening += "" if dataset.charge is None else f" charge={dataset.charge}"
     closing = f'pbc="{" ".join("T" if repeats else "F" for repeats in dataset.pbc)}"\n'
     atoms = "".join(f"{chemical_symbols[z]:2} %16.10f %16.10f %16.10f\n" for z in dataset.numbers)

@@ -20,7 +20,10 @@ MAX_NUMBER = 118
 
 
 class Layout(NamedTuple):
-    """`heads` are the vector-valued ones; `cutoff` is in Å; `towers` is 1, or one per state."""
+    """`heads` are the vector-valued ones; `cutoff` is in Å; `towers` is 1, or one per state.
+
+    An `intensive` matrix is a weighted mean over the atoms, not their sum.
+    """
 
     basis: States
     heads: tuple[str, ...]
@@ -30,6 +33,7 @@ class Layout(NamedTuple):
     radial_functions: int
     cutoff: float
     towers: int
+    intensive: bool = False
 
 
 class Trunk(NamedTuple):
@@ -81,11 +85,16 @@ class Member(nn.Module):
             for _ in range(layout.towers)
         )
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in self.towers)
+        self.attention = nn.ModuleList(
+            nn.Linear(width, width, bias=False) for _ in self.towers if layout.intensive
+        )
         pairs, width = np.nonzero(np.triu(basis.same_spin)), width * layout.towers
         self.readout = nn.Linear(width, len(pairs[0]), bias=False)
         self.readout.weight.data *= 0.1
         constant(self, "readout_mask", readout_mask(width, pairs, layout.towers).T)
-        constant(self, "unpack", unpacking(pairs, len(basis), 1))
+        unpack = unpacking(pairs, len(basis), 1)
+        # Many levels would make this matrix huge, and with one multiplicity an index does.
+        constant(self, "unpack", unpack.argmax(0) if layout.intensive else unpack)
         self.heads = nn.ModuleDict({name: _VectorHead(name, layout) for name in layout.heads})
         self.bond_filter = None
         if layout.heads and layout.family == "schnet":
@@ -94,12 +103,20 @@ class Member(nn.Module):
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         graph, present = representation_inputs(inputs), (inputs["numbers"] > 0)[:, :, None].float()
         seen = [tower(dict(graph)) for tower in self.towers]
-        layers = zip(self.hidden, seen, strict=True)
-        hidden = torch.cat([layer(one["scalar_representation"]) for layer, one in layers], 1)
-        hidden = nn.functional.silu(hidden)
-        pooled = (hidden.reshape(*present.shape[:2], hidden.shape[1]) * present).sum(1)
+
+        def through(layers: nn.ModuleList) -> Tensor:
+            pairs = zip(layers, seen, strict=True)
+            return torch.cat([layer(one["scalar_representation"]) for layer, one in pairs], 1)
+
+        hidden = nn.functional.silu(through(self.hidden))
+        per_atom = hidden.reshape(*present.shape[:2], hidden.shape[1])
         weight = self.readout.weight * self.readout_mask
-        outputs = {"potential": pooled @ weight.T @ self.unpack}
+        if self.attention:
+            # Each feature chooses its atoms, so that a long chain does not dilute a lone pair.
+            scores = through(self.attention).reshape(per_atom.shape) + 1e4 * (present - 1)
+            packed = (per_atom * scores.softmax(1)).sum(1) @ weight.T
+            return {"potential": packed.index_select(1, self.unpack)}
+        outputs = {"potential": (per_atom * present).sum(1) @ weight.T @ self.unpack}
         if self.heads:
             vectors = self._vector_features(seen[0])
             outputs |= {name: head(hidden, vectors, present) for name, head in self.heads.items()}

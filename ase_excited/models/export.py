@@ -26,7 +26,8 @@ def export_graphs(network: Stack, like: Any = None) -> Exported:
         return Exported(like.graphs, like.description["graph_weights"])
     if isinstance(network, AtomisticNetwork):
         first = {f"member.{name}": p[0] for name, p in network.member.named_parameters()}
-        return export_member(network.member, first, network.vector_heads, len(network.basis))
+        n_basis = None if network.layout.intensive else len(network.basis)
+        return export_member(network.member, first, network.vector_heads, n_basis)
     assert isinstance(network, Network)
     served, extras = _Served(network), ["pullback", *network.vector_heads]
     inputs = {
@@ -70,9 +71,12 @@ class _Served(nn.Module):
 
 
 def export_member(
-    member: nn.Module, weights: Mapping[str, Tensor], heads: tuple[str, ...], n_basis: int
+    member: nn.Module, weights: Mapping[str, Tensor], heads: tuple[str, ...], n_basis: int | None
 ) -> Exported:
-    """For a module like `atomistic.Member`, whose parameters are named "member.<name>"."""
+    """For a module like `atomistic.Member`, whose parameters are named "member.<name>".
+
+    Without `n_basis` there is no pullback: one-electron levels need none.
+    """
     # Sizes that differ from each other and from any layer's stay free while tracing.
     n_frames, n_atoms, n_edges, n_rows = 1009, 1013, 1019, 1021
     free_axes: dict[str, tuple[tuple[int, ...], tuple[int, ...], torch.dtype]] = {
@@ -94,17 +98,18 @@ def export_member(
         own = {name.removeprefix("member."): given.pop(name) for name in weights}
         given["shifts"] = given["shifts"].detach().requires_grad_()
         outputs = torch.func.functional_call(member, own, given)
+        if n_basis is None:
+            return (outputs["potential"],)
         (slopes,) = torch.autograd.grad(outputs["potential"], given["shifts"], values[-1])
         return outputs["potential"], *(outputs[name] for name in heads), slopes
 
+    row = torch.zeros(n_frames, (n_basis or 2) ** 2)
     with torch.enable_grad(), _traceable_scatter():
-        traced = _traced(
-            with_one_row, [*inputs.values(), torch.zeros(n_frames, n_basis**2)], len(weights)
-        )
+        traced = _traced(with_one_row, [*inputs.values(), row], len(weights))
     shapes: list[dict[int, Any]] = [{} for _ in weights]
     shapes += [dict.fromkeys(range(len(free)), FREE) for free, *_ in free_axes.values()]
-    inputs["cotangents"] = torch.zeros(n_frames, n_rows, n_basis**2)
-    outputs = ["potential", *heads, "pullback"]
+    inputs["cotangents"] = torch.zeros(n_frames, n_rows, row.shape[1])
+    outputs = ["potential", *heads, "pullback"] if n_basis else ["potential"]
     whole = trace(_WithRows(traced), inputs, outputs, ((*shapes, {0: FREE, 1: FREE}),))
     for node in whole.graph.node:
         # The exporter may read the number of frames off an input that only the pullback gets.
@@ -137,7 +142,7 @@ class _WithRows(nn.Module):
 
     def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
         *outputs, rows = _Interpreter(self.traced).run(*values[:-1], values[-1].transpose(0, 1))
-        return *outputs, rows.permute(1, 0, 3, 2)
+        return *outputs, rows.permute(1, 0, 3, 2) if outputs else rows
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Serving a network in torch, on any device, in the place of its ONNX graphs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,17 @@ import torch
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.models.stack import Stack
+
+
+@contextmanager
+def single_precision() -> Iterator[None]:
+    """Other libraries in the process may have changed torch's default type."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 def require_device(device: str) -> None:
@@ -25,6 +38,7 @@ class TorchRunner:
         self.network, self.device = network.to(device), device
 
     @torch.no_grad()
+    @single_precision()
     def run(self, name: str, values: dict[Any, Any]) -> Array:
         if name == "potential":
             values["trunk"] = self.network.trunk(values)

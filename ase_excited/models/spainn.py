@@ -22,7 +22,7 @@ class Units(NamedTuple):
 
 
 class SpainnMember(nn.Module):
-    """`route` is as in `runtime.levels`; `left_out` names the outputs that have no place here."""
+    """`route` is as in `runtime.diagonal`; `left_out` names the outputs that have no place here."""
 
     levels: Tensor
     virtual: Tensor

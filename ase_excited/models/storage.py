@@ -8,6 +8,7 @@ import torch
 from ase_excited.core.arrays import Array
 from ase_excited.core.states import States
 from ase_excited.models.network import Architecture, Network
+from ase_excited.models.serving import single_precision
 from ase_excited.models.stack import Stack
 from ase_excited.models.symmetry import Element
 
@@ -18,7 +19,7 @@ def build_network(description: dict[str, Any], arrays: dict[str, Array], seed: i
     if description["family"] != "descriptors":
         from ase_excited.models.atomistic import AtomisticNetwork, Layout
 
-        sizes = (description[name] for name in Layout._fields[2:])
+        sizes = (description[name] for name in Layout._fields[2:] if name in description)
         return AtomisticNetwork(Layout(basis, heads, *sizes), description["members"], seed)
     generators = tuple(
         tuple(Element(tuple(g["order"]), g["parity"], tuple(g["signs"])) for g in member)
@@ -33,6 +34,7 @@ def build_network(description: dict[str, Any], arrays: dict[str, Array], seed: i
     )
 
 
+@single_precision()
 def restore_network(
     description: dict[str, Any], arrays: dict[str, Array], weights: dict[str, Array]
 ) -> Stack:

@@ -52,19 +52,20 @@ class AtomisticHamiltonian(NetworkHamiltonian):
 
     def _outside(self, batch: Batch) -> dict[int, str]:
         """Per frame that the training data do not cover, why not."""
-        numbers, reasons = batch.numbers, {}
-        if reason := self._unknown_system(numbers):
-            return dict.fromkeys(range(len(batch.positions)), reason)
-        shortest, longest = self._arrays["nearest"][numbers].T
-        for frame, positions in enumerate(batch.positions):
-            nearest = nearest_distances(positions, batch.cell, self.cutoff)
-            excess = np.maximum(shortest / nearest, nearest / longest)
-            if excess[atom := excess.argmax()] > 1:
-                reasons[frame] = (
-                    f"atom {atom} is {'over ' * bool(nearest[atom] == self.cutoff)}"
-                    f"{nearest[atom]:.2f} Å from the next, outside the training range for "
-                    f"{symbols(numbers)[atom]} of {shortest[atom]:.2f} to {longest[atom]:.2f} Å"
-                )
+        numbers, reasons = np.broadcast_to(batch.numbers, batch.positions.shape[:2]), {}
+        if reason := self._unknown_system(numbers[0]):
+            return dict.fromkeys(range(len(numbers)), reason)
+        shortest, longest = np.moveaxis(self._arrays["nearest"][numbers], 2, 0)
+        cells = None if batch.cell is None else batch.cell[None].repeat(len(numbers), 0)
+        nearest = nearest_distances(batch.positions, cells, self.cutoff)
+        excess = np.maximum(shortest / nearest, nearest / longest)
+        for frame in (excess.max(1) > 1).nonzero()[0].tolist():
+            at = frame, (atom := excess[frame].argmax())
+            reasons[frame] = (
+                f"atom {atom} is {'over ' * bool(nearest[at] == self.cutoff)}"
+                f"{nearest[at]:.2f} Å from the next, outside the training range for "
+                f"{symbols(numbers[frame])[atom]} of {shortest[at]:.2f} to {longest[at]:.2f} Å"
+            )
         return reasons
 
     def _unknown_system(self, numbers: Array) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from ase import Atoms
@@ -62,6 +63,11 @@ class Committee:
         }
         # Factors fitted to one file's spread say nothing about the spread between files.
         self.calibration = {} if parts[1:] else first.calibration
+        self._unaveraged = {"overlaps"}
+        for labels in (part.about.get("labels", ()) for part in parts):
+            # SOCs fitted to norms point another way in each member, so their mean is too short.
+            if "soc_norms" in labels and "socs" not in labels:
+                self._unaveraged.add("socs")
 
     def __repr__(self) -> str:
         return f"<Committee of {self.n_members} for {self.states}: {', '.join(self.sources)}>"
@@ -74,7 +80,7 @@ class Committee:
         cell = np.array(about.get("cell", np.zeros((3, 3))))
         return Atoms(self.numbers, about["geometry"], cell=cell, pbc=cell.any(1))
 
-    def with_thresholds(self, thresholds: Mapping[str, float]) -> "Committee":
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
         """The same committee, with some of its `thresholds` replaced."""
         require_served(thresholds, self.quantities)
         for name, limit in thresholds.items():
@@ -84,12 +90,12 @@ class Committee:
         changed.thresholds = self.thresholds | dict(thresholds)
         return changed
 
-    def member(self, index: int) -> "Committee":
+    def member(self, index: int) -> Self:
         """One member as a model of its own, which has no spread."""
         members = [(part, k) for part in self.parts for k in range(part.n_members)]
         if index not in range(len(members)):
             raise InputError(f"There is no member {index}: choose from 0 to {len(members) - 1}.")
-        return Committee([SingleMember(*members[index])])
+        return type(self)([SingleMember(*members[index])])
 
     def predict(
         self,
@@ -114,6 +120,12 @@ class Committee:
             raise InputError("Overlaps need the previous geometry's memory; there is none yet.")
         for part in self.parts:
             require_molecule(part, batch.numbers, batch.charge, batch.cell is not None)
+        return self.evaluate_checked(batch, request, previous)
+
+    def evaluate_checked(
+        self, batch: Batch, request: Request, previous: Memory | None = None
+    ) -> tuple[Prediction, Memory]:
+        """`evaluate` for a request and a molecule that are known to be served."""
         positions, distances, problems = screen(batch.positions, batch.cell)
         if problems:
             batch = replace(batch, positions=positions)
@@ -160,7 +172,7 @@ class Committee:
         for name, values in stacked.items():
             mean[name], std[name] = mean_and_std(values)
             spread[name] = mean_spread(states, name, std[name])
-            if lead is not None or name == "overlaps":
+            if lead is not None or name in self._unaveraged:
                 mean[name] = of_member(values, lead)
         if "nacs" in mean:
             # One member's small gap would dominate a mean of the NACs themselves.

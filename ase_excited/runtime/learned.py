@@ -6,15 +6,15 @@ import numpy as np
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.states import States
+from ase_excited.runtime.diagonal import Diagonal
 from ase_excited.runtime.domain import Domain
 from ase_excited.runtime.hamiltonian import Hamiltonian, Matrices
-from ase_excited.runtime.levels import Levels
 from ase_excited.runtime.members import ALWAYS_SERVED
 from ase_excited.runtime.model_file import ModelFile
 
 
 class Learned(Hamiltonian):
-    """The description's "couplings" is "hamiltonian", or else one of the routes of `Levels`."""
+    """The description's "couplings" is "hamiltonian", or else one of the routes of `Diagonal`."""
 
     def __init__(self, model: ModelFile) -> None:
         description, arrays = model.description, model.arrays
@@ -46,4 +46,4 @@ class Learned(Hamiltonian):
     def at(self, positions: Array) -> Matrices:
         if self.couplings == "hamiltonian":
             return self.outputs(positions)
-        return Levels(self, self.outputs, positions, self.couplings)
+        return Diagonal(self, self.outputs, positions, self.couplings)

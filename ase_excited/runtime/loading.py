@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ase_excited.core.errors import InputError, ModelFileError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.provider import Batch, Provider, Request
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.members import Members
@@ -57,7 +58,28 @@ def load(
         return model
     sources = [model] if isinstance(model, str | os.PathLike) else list(model)
     parts = [_open(locate(source), device, baseline) for source in sources]
-    return Committee(parts, [str(source) for source in sources])
+    return committee_of(parts, [str(source) for source in sources])
+
+
+def committee_of(parts: Sequence[Members], sources: Sequence[str] = ()) -> Committee:
+    """A `LevelCommittee`, if the members serve one-electron levels."""
+    if parts and isinstance(parts[0].states, Orbitals):
+        from ase_excited.runtime.levels import LevelCommittee
+
+        return LevelCommittee(parts, sources)
+    return Committee(parts, sources)
+
+
+def corrected(correction: Members, baseline: Provider | None) -> Members:
+    """Only levels can do without a `baseline`: each geometry then supplies its own."""
+    if isinstance(correction.states, Orbitals):
+        from ase_excited.runtime.levels import CorrectedLevels
+
+        return CorrectedLevels(correction, baseline)
+    from ase_excited.runtime.corrected import Corrected
+
+    assert baseline is not None
+    return Corrected(correction, baseline)
 
 
 def serve(model: ModelFile, device: str | None = None) -> Members:
@@ -78,6 +100,10 @@ def serve(model: ModelFile, device: str | None = None) -> Members:
         from ase_excited.runtime.network import NetworkHamiltonian
 
         return NetworkHamiltonian(model, runner)
+    if "orbitals" in model.description:
+        from ase_excited.runtime.levels import LevelMembers
+
+        return LevelMembers(model, runner)
     from ase_excited.runtime.atomistic import AtomisticHamiltonian
 
     return AtomisticHamiltonian(model, runner)
@@ -114,13 +140,11 @@ def _open(
         if inner:
             raise ValueError("its baseline is a correction itself")
         baseline = baseline or _stored_baseline(model, files, device)
-    if baseline is None:
+    if baseline is None and "orbitals" not in model.description:
         raise InputError(
             f"{path} corrects a provider that it does not hold: use load(path, baseline=provider)."
         )
-    from ase_excited.runtime.corrected import Corrected
-
-    return Corrected(members, baseline)
+    return corrected(members, baseline)
 
 
 def _stored_baseline(model: ModelFile, files: int, device: str | None) -> Committee | None:
@@ -132,4 +156,4 @@ def _stored_baseline(model: ModelFile, files: int, device: str | None) -> Commit
             if f"{key}_modes" in model.arrays:
                 Path(folder, BASELINE_MODES).write_bytes(model.arrays[f"{key}_modes"].tobytes())
             parts.append(_open(Path(folder, key), device, None, inner=True))
-    return Committee(parts) if parts else None
+    return committee_of(parts) if parts else None

@@ -17,7 +17,7 @@ from ase_excited.core.errors import ModelFileError
 from ase_excited.io.atomic import atomic_path
 
 FORMAT = "ase_excited model"
-VERSION = 1
+VERSION = 2  # adds models of one-electron levels
 MAX_BYTES = 2 * 1024**3  # unpacked
 
 

@@ -28,6 +28,13 @@ def make_request(
     return Request(quantities, gradients)
 
 
+def listed_frames(atoms: Atoms | Sequence[Atoms]) -> list[Atoms]:
+    frames = [atoms] if isinstance(atoms, Atoms) else list(atoms)
+    if not frames or not all(isinstance(frame, Atoms) for frame in frames):
+        raise InputError("Give an ase.Atoms object, or a list of one or more.")
+    return frames
+
+
 def require_answered(prediction: Prediction) -> None:
     """Raise for the first frame that failed."""
     if prediction.failures:
@@ -43,11 +50,7 @@ def predict(
     states: Iterable[int | str] | None = None,
 ) -> Prediction:
     """See `Committee.predict`."""
-    single = isinstance(atoms, Atoms)
-    frames = [atoms] if isinstance(atoms, Atoms) else list(atoms)
-    if not frames or not all(isinstance(frame, Atoms) for frame in frames):
-        raise InputError("Give an ase.Atoms object, or a list of one or more.")
-    request = make_request(provider, properties, states)
+    frames, request = listed_frames(atoms), make_request(provider, properties, states)
     prediction, _ = provider.evaluate(Batch.from_atoms(frames), request)
     require_answered(prediction)
-    return prediction[0] if single else prediction
+    return prediction[0] if isinstance(atoms, Atoms) else prediction

@@ -12,12 +12,11 @@ from ase_excited.core.provider import Provider
 from ase_excited.core.states import States
 from ase_excited.runtime.predict import predict
 from ase_excited.sampling.excitation import lowest_state, transitions
+from ase_excited.spectra.lines import CHUNK_ELEMENTS, gaussian, grid_around, require_width
 
 LINE_AREA = 2 * np.pi**2 * units.alpha * units.Bohr**2 * units.Hartree  # Å² eV for f = 1
 MOLAR = units.mol * 1e-19 / np.log(10)  # L / (mol cm) per Å²
 FWHM = 0.1  # eV
-MAX_POINTS = 20_000
-_CHUNK_ELEMENTS = 2**21
 
 
 @dataclass(eq=False)
@@ -49,11 +48,6 @@ class Absorption:
         return {label: values for label, values in columns if values.any()}
 
 
-def require_width(fwhm: float) -> None:
-    if not 1e-3 <= fwhm <= 10:
-        raise InputError(f"The line width is {fwhm} eV: give one from 0.001 to 10.")
-
-
 def absorption(provider: Provider, samples: Sequence[Atoms], fwhm: float = FWHM) -> Absorption:
     """The spectrum of spin-free transitions from the lowest state, as Gaussians of `fwhm` eV."""
     require_width(fwhm)
@@ -62,7 +56,7 @@ def absorption(provider: Provider, samples: Sequence[Atoms], fwhm: float = FWHM)
     gaps, strengths = transitions(prediction.mean, ground)
     if not strengths.any():
         raise InputError(f"No state of this model can be reached from {provider.states[ground]}.")
-    grid = _grid(gaps[strengths > 0], fwhm)
+    grid = grid_around(gaps[strengths > 0], fwhm, 3)
     per_state, variance = _broadened(grid, gaps, strengths, fwhm)
     model_error = None
     if prediction.stacked is not None:
@@ -73,24 +67,15 @@ def absorption(provider: Provider, samples: Sequence[Atoms], fwhm: float = FWHM)
     return Absorption(provider.states, grid, per_state, sampling_error, model_error, *counts)
 
 
-def _grid(lines: Array, fwhm: float) -> Array:
-    """Round energies, ten to a line width, that cover all `lines` with their wings."""
-    low, high = lines.min() - 3 * fwhm, lines.max() + 3 * fwhm
-    spacing = max(fwhm / 10, (high - low) / MAX_POINTS)
-    return spacing * np.arange(max(1, np.floor(low / spacing)), np.ceil(high / spacing) + 1)
-
-
 def _broadened(grid: Array, gaps: Array, strengths: Array, fwhm: float) -> tuple[Array, Array]:
     """The mean cross section of each state, (E, S), and the variance of their sum over frames."""
-    width = fwhm / np.sqrt(8 * np.log(2))
-    heights = LINE_AREA * gaps * strengths / (width * np.sqrt(2 * np.pi))
+    areas = LINE_AREA * gaps * strengths
     sums, squares = np.zeros((len(grid), gaps.shape[1])), np.zeros(len(grid))
-    size = max(1, _CHUNK_ELEMENTS // sums.size)
+    size = max(1, CHUNK_ELEMENTS // sums.size)
     for start in range(0, len(gaps), size):
         frames = slice(start, start + size)
-        # The cap keeps the far wings out of the slow range of denormal numbers.
-        distances = np.minimum(((grid[:, None] - gaps[frames, None]) / width) ** 2, 200)
-        lines = heights[frames, None] * np.exp(-distances / 2) / grid[:, None]
+        shapes = gaussian(grid[:, None] - gaps[frames, None], fwhm)
+        lines = areas[frames, None] * shapes / grid[:, None]
         sums += lines.sum(0)
         squares += (lines.sum(2) ** 2).sum(0)
     means = sums / len(gaps)

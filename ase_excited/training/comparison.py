@@ -10,6 +10,7 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.elements import independent_elements
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals, in_slots
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.properties import Properties
 from ase_excited.core.provider import Batch, Provider, Request, stated_cell
@@ -51,6 +52,8 @@ def predictions(
     provider: Provider, data: Dataset, request: Request
 ) -> Iterator[tuple[Dataset, Prediction]]:
     """Runs of frames that share a cell, each with the provider's answer."""
+    if isinstance(data.states, Orbitals) and isinstance(provider.states, Orbitals):
+        data = in_slots(data, provider.states)
     if data.states != provider.states:
         raise InputError(
             f"The model serves {provider.states} but the data has {data.states}: the data "
@@ -62,8 +65,9 @@ def predictions(
     for start, stop in pairwise([*sorted(starts), len(data)]):
         part = data.select(slice(start, stop))
         batch = Batch(part.numbers, part.positions, part.charge, stated_cell(part[0].atoms))
+        batch.info = [part.info(frame) for frame in range(len(part))]
         prediction, _ = provider.evaluate(batch, request)
-        for frame in np.isnan(prediction.mean.energies).any(1).nonzero()[0].tolist():
+        for frame in np.isnan(prediction.mean.energies).all(1).nonzero()[0].tolist():
             cause = prediction.doubts[frame]
             raise InputError(f"Frame {start + frame} of the data cannot be used: {cause}.")
         yield part, prediction

@@ -17,6 +17,7 @@ from ase_excited.core.states import States
 from ase_excited.io.units import unit_factor
 from ase_excited.models.atomistic import import_schnetpack
 from ase_excited.models.export import export_member
+from ase_excited.models.serving import single_precision
 from ase_excited.models.spainn import SpainnMember, Units, energy_offsets
 from ase_excited.models.vector_heads import molecular_pairs
 from ase_excited.runtime.committee import Committee
@@ -26,6 +27,7 @@ from ase_excited.runtime.model_file import ModelFile, write_model_file
 TOLERANCE = 1e-3  # between the converted model and SPaiNN, in eV, Å and e·Å
 
 
+@single_precision()
 def convert_spainn(
     source: str | Path,
     output: str | Path,

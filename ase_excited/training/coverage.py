@@ -10,8 +10,8 @@ from ase_excited.core.arrays import Array
 from ase_excited.core.bonds import BOND_STRETCH, covalent_lengths, find_bonds
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.geometry import atom_pairs, pair_distances, pair_table
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.neighbours import nearest_distances
-from ase_excited.models.symmetry import automorphisms
 from ase_excited.runtime.domain import Domain, atoms_reordered
 
 RANGE_MARGIN = 1.05  # distances may pass those in the data by this factor
@@ -37,9 +37,9 @@ def in_model_order(data: Dataset, numbers: Array, bonds: Array) -> Dataset:
     return data.select(np.delete(np.arange(len(data)), unmapped))
 
 
-def molecule_range(data: Dataset, bonds: Array) -> dict[str, Array]:
-    """The fields of a `Domain`, for frames in the model's order."""
-    distances, orders = pair_distances(data.positions), automorphisms(data.numbers, bonds)
+def molecule_range(data: Dataset, bonds: Array, orders: Array) -> dict[str, Array]:
+    """The fields of a `Domain`, for frames in the model's order; `orders` are its symmetries."""
+    distances = pair_distances(data.positions)
     first, second = atom_pairs(len(data.numbers))
     images = pair_table(len(data.numbers))[orders[:, first], orders[:, second]]
     return {
@@ -54,18 +54,25 @@ def element_range(datasets: list[Dataset], cutoff: float) -> dict[str, Array]:
     size = max(data.numbers.max() for data in datasets) + 1
     shortest, longest = np.full(size, cutoff), np.zeros(size)
     for data in datasets:
-        for positions, cell in zip(data.positions, data.repeating_cell, strict=True):
-            nearest = nearest_distances(positions, cell, cutoff)
-            np.minimum.at(shortest, data.numbers, nearest)
-            np.maximum.at(longest, data.numbers, nearest)
+        nearest = nearest_distances(data.positions, data.repeating_cell, cutoff)
+        np.minimum.at(shortest, data.numbers, nearest.min(0))
+        np.maximum.at(longest, data.numbers, nearest.max(0))
+    sizes = [len(data.numbers) for data in datasets]
+    arrays = {
+        "nearest": np.c_[shortest / RANGE_MARGIN, longest * RANGE_MARGIN],
+        "sizes": np.array([min(sizes), max(sizes)]),
+    }
+    if isinstance(datasets[0].states, Orbitals):
+        # No part of a level is a sum over atoms.
+        return arrays | {
+            "element_energies": np.zeros((size, 1)),
+            "undetermined": np.empty((0, size)),
+        }
     labelled = [data for data in datasets if np.isfinite(data.labels.energies).any()]
     compositions = np.array([np.bincount(data.numbers, minlength=size) for data in labelled], float)
     # From the lowest state, which unlike an excitation energy grows with size.
     lowest = [np.nanmean(np.fmin.reduce(data.labels.energies, 1)) for data in labelled]
-    sizes = [len(data.numbers) for data in datasets]
-    return {
+    return arrays | {
         "element_energies": np.linalg.lstsq(compositions, lowest)[0][:, None],
-        "nearest": np.c_[shortest / RANGE_MARGIN, longest * RANGE_MARGIN],
         "undetermined": null_space(compositions.T @ compositions).T,
-        "sizes": np.array([min(sizes), max(sizes)]),
     }

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import SPLITS, Dataset
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.properties import UNITS
 from ase_excited.data.reading import read_datasets
 from ase_excited.data.realigning import realigned
@@ -62,7 +63,16 @@ def evaluate(model: Any, data: Any, part: str | None = None) -> Evaluation:
             for quantity, pairs in comparison.quantities.items()
         },
     }
+    if isinstance(committee.states, Orbitals):
+        summary["levels_missed"] = _missed(committee.states, comparison.quantities["energies"])
     return Evaluation(summary, comparison)
+
+
+def _missed(orbitals: Orbitals, pairs: Pairs) -> int:
+    """Labelled levels within the window that the model puts below it, and so have no error."""
+    wanted = pairs.reference[..., 0]
+    inside = np.isfinite(wanted) & ~orbitals.below_window(wanted)
+    return int(np.isnan(pairs.predicted[inside]).sum())
 
 
 def _seen(committee: Committee, data: Dataset) -> Array:

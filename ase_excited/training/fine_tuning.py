@@ -74,7 +74,8 @@ def adopt(start: ModelFile, problem: Problem) -> Stack:
     kept = {name: torch.tensor(value) for name, value in start.weights.items() if name in fresh}
     network.load_state_dict(fresh | kept)
     levels = problem.train.levels
-    levels.copy_(torch.tensor(start.arrays["levels"] - start.arrays["levels"].min()))
+    zero = 0 if problem.layout["intensive"] else start.arrays["levels"].min()
+    levels.copy_(torch.tensor(start.arrays["levels"] - zero))
     # New labels may have another total energy. SchNet and PaiNN get theirs per element.
     if problem.generators:
         sample = problem.train.batch(np.arange(0, len(problem.train), len(problem.train) // 32 + 1))

@@ -119,9 +119,8 @@ def fit_kernel(material: Material, settings: Settings, deadline: float) -> Model
     numbers, random = material.train[0].numbers, np.random.default_rng(settings.seed)
     bonds = commonest_bonds(material.train[0])
     data, val = (in_model_order(part[0], numbers, bonds) for part in (material.train, material.val))
-    group = closure(
-        choose_generators(numbers, automorphisms(numbers, bonds), settings.max_symmetries)
-    )
+    symmetries = automorphisms(numbers, bonds)
+    group = closure(choose_generators(numbers, symmetries, settings.max_symmetries))
     orders = [np.array(element.order) for element in group if element.parity == 1]
     levels = np.nanmean(data.labels.energies, 0)
     train, check = (_Labels.of(part, levels, settings) for part in (data, val))
@@ -157,7 +156,7 @@ def fit_kernel(material: Material, settings: Settings, deadline: float) -> Model
         raise TrainingError("No kernel could be fitted: give larger values for kernel.ridges.")
     weights = np.array([_solve(own, chosen["state_width"], chosen["ridge"]) for own in members])
     arrays = {name: getattr(found, name) for name in ("scales", "origin", "centres")}
-    arrays |= molecule_range(data, bonds) | {"levels": levels}
+    arrays |= molecule_range(data, bonds, symmetries) | {"levels": levels}
     arrays["weights"] = np.tile(weights @ found.whitening.T, len(orders)) / len(orders)
     labels = ["energies", "gradients"][: min(2, train.values.shape[1])]
     description = {

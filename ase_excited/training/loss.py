@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.signs import best_signs
 from ase_excited.core.states import States
 from ase_excited.models.stack import Stack
-from ase_excited.training.targets import Targets, packed_pairs
+from ase_excited.training.targets import WINDOW_MARGIN, Targets, packed_pairs
 
 SMOOTHING = 1e-3  # eV; eigenvectors of levels closer than this get a damped derivative
 ROUNDING = 1e-3  # weighted errors below this count as squares
@@ -111,7 +112,11 @@ def phaseless_errors(
             first, second = packed_pairs(states, name)
             flips = labels[name].new_tensor(signs[..., first] * signs[..., second])
             labels[name] = labels[name] * flips[..., None]
-    return {name: (predicted[name] - labels[name]) * targets.known[name] for name in labels}
+    errors = {name: (predicted[name] - labels[name]) * targets.known[name] for name in labels}
+    if isinstance(states, Orbitals) and states.window is not None:
+        bound = labels["energies"] == states.window - WINDOW_MARGIN
+        errors["energies"] = torch.where(bound, errors["energies"].relu(), errors["energies"])
+    return errors
 
 
 def member_losses(

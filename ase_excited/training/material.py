@@ -8,7 +8,9 @@ import numpy as np
 
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
-from ase_excited.core.geometry import DENSE_ATOMS, screen
+from ase_excited.core.geometry import screen
+from ase_excited.core.levels import Orbitals
+from ase_excited.core.neighbours import DENSE_ATOMS
 from ase_excited.core.states import States
 from ase_excited.data.merging import system_of
 from ase_excited.training.settings import Settings
@@ -32,8 +34,7 @@ class Material:
 def gather(datasets: Sequence[Dataset], settings: Settings) -> Material:
     """`datasets` must be split. Their test frames are not looked at."""
     train, val = ([data.part(name) for data in datasets] for name in ("train", "val"))
-    if settings.frames is not None:
-        train = _some_frames(train, settings.frames, settings.seed)
+    train = training_frames(train, settings)
     train, val = ([data for data in part if len(data)] for part in (train, val))
     counts = [sum(map(len, part)) for part in (train, val)]
     if counts[0] < MIN_FRAMES or not counts[1]:
@@ -50,26 +51,28 @@ def gather(datasets: Sequence[Dataset], settings: Settings) -> Material:
                 f"{other.states}: train a model for each, or choose states with --states."
             )
     _require_usable("training", train)
-    _require_usable("validation", val)
+    _require_usable("validation", val, every_state=not isinstance(first.states, Orbitals))
     charge = next((data.charge for data in datasets if data.charge is not None), None)
     return Material(train, val, _backbone(datasets, settings.backbone), first.states, charge)
 
 
-def _some_frames(datasets: list[Dataset], count: int, seed: int) -> list[Dataset]:
-    """A random choice that a larger count contains."""
+def training_frames(datasets: list[Dataset], settings: Settings) -> list[Dataset]:
+    """A random choice of `settings.frames`, which a larger count contains."""
+    if settings.frames is None:
+        return datasets
     sizes = [len(data) for data in datasets]
-    ranks = np.random.default_rng(seed).permutation(sum(sizes))
-    chosen = np.split(ranks < count, np.cumsum(sizes)[:-1])
+    ranks = np.random.default_rng(settings.seed).permutation(sum(sizes))
+    chosen = np.split(ranks < settings.frames, np.cumsum(sizes)[:-1])
     return [data.select(mask) for data, mask in zip(datasets, chosen, strict=True)]
 
 
-def _require_usable(part: str, datasets: list[Dataset]) -> None:
+def _require_usable(part: str, datasets: list[Dataset], every_state: bool = True) -> None:
     for data in datasets:
         for frame, cause in screen(data.positions)[2].items():
             raise InputError(f"In {part} frame {frame}, {cause}: remove that frame.")
     energies = np.concatenate([data.labels.energies for data in datasets])
     for label, known in zip(datasets[0].states, np.isfinite(energies).any(0), strict=True):
-        if not known:
+        if every_state and not known:
             raise InputError(
                 f"No {part} frame has an energy for {label}: keep fewer states with --states."
             )
@@ -77,7 +80,9 @@ def _require_usable(part: str, datasets: list[Dataset]) -> None:
 
 def _backbone(datasets: Sequence[Dataset], wanted: str) -> str:
     obstacle = None
-    if datasets[1:]:
+    if isinstance(datasets[0].states, Orbitals):
+        obstacle = "one-electron levels"
+    elif datasets[1:]:
         obstacle = f"{len(datasets)} different systems"
     elif datasets[0].pbc.any():
         obstacle = "a periodic cell"
@@ -88,7 +93,7 @@ def _backbone(datasets: Sequence[Dataset], wanted: str) -> str:
         return "painn" if obstacle or large else "descriptors"
     if obstacle and wanted in MOLECULAR:
         raise InputError(
-            f"The backbone {wanted} takes one molecule of 2 to {DENSE_ATOMS} atoms, but the data "
-            f"hold {obstacle}: choose painn or schnet."
+            f"The backbone {wanted} takes the states of one molecule of 2 to {DENSE_ATOMS} atoms, "
+            f"but the data hold {obstacle}: choose painn or schnet."
         )
     return wanted

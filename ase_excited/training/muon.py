@@ -45,16 +45,23 @@ class Optimiser:
         slopes = {name: p.grad for name, p in self.parameters.items() if p.grad is not None}
         squares = torch.stack([slope.square().flatten(1).sum(1) for slope in slopes.values()])
         clipping = squares.sum(0).rsqrt().clamp(max=1)
+        alike: dict[torch.Size, list[str]] = {}
         for name, slope in slopes.items():
             parameter, mean = self.parameters[name], self.state[f"mean.{name}"]
             parameter.grad = None
             slope *= clipping.view(-1, *[1] * (slope.dim() - 1))
             if name in self.hidden:
-                update = slope.lerp_(mean.lerp_(slope, 1 - MOMENTUM), MOMENTUM)
-                update = _orthogonalised(update.bfloat16() if coarse else update)
-                parameter.mul_(1 - learning_rate * weight_decay).sub_(update, alpha=learning_rate)
+                slope.lerp_(mean.lerp_(slope, 1 - MOMENTUM), MOMENTUM)
+                alike.setdefault(slope.shape, []).append(name)
             else:
                 square = self.state[f"square.{name}"].mul_(0.99).addcmul_(slope, slope, value=0.01)
                 unbiasing = (1 - 0.99**number) ** 0.5 / (1 - 0.9**number)
                 size = ADAM_SHARE * learning_rate * unbiasing
                 parameter.addcdiv_(mean.lerp_(slope, 0.1), square.sqrt().add_(1e-9), value=-size)
+        # Matrices of one shape go together, as small products cost mostly their overhead.
+        for shape, names in alike.items():
+            updates = torch.cat([slopes[name] for name in names])
+            updates = _orthogonalised(updates.bfloat16() if coarse else updates).split(shape[0])
+            for name, update in zip(names, updates, strict=True):
+                parameter = self.parameters[name].mul_(1 - learning_rate * weight_decay)
+                parameter.sub_(update, alpha=learning_rate)

@@ -9,6 +9,7 @@ import torch
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.states import States
 from ase_excited.data.phases import sign_sets
 from ase_excited.models.network import Network
@@ -30,6 +31,7 @@ SPARE_SPACING = 2.0  # eV between the spare states at the start
 HEADS = {"scaled_nacs": "residual", "dipoles": "dipoles", "socs": "socs", "soc_norms": "socs"}
 SMALL_MOLECULE = 12  # atoms
 ATOMS_PER_BATCH = 96  # for SchNet and PaiNN
+MOLECULES_PER_BATCH = 32  # for levels, where a frame has no forces to teach with
 
 
 @dataclass(eq=False)
@@ -65,6 +67,8 @@ class Problem:
     def batch_size(self) -> int:
         if self.settings.batch_size or self.generators:
             return self.settings.batch_size or 48
+        if self.layout["intensive"]:
+            return MOLECULES_PER_BATCH
         return max(1, round(ATOMS_PER_BATCH / np.count_nonzero(self.train.numbers, 1).mean()))
 
     @property
@@ -121,13 +125,15 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
     """With a `start`, the network keeps that model's bond graph."""
     train, val, states = material.train, material.val, material.states
     # Mixing with spare states would spoil a lone state's sum over the atoms.
-    extensive = material.backbone != "descriptors" and len(states) == 1
+    intensive = isinstance(states, Orbitals)
+    extensive = material.backbone != "descriptors" and len(states) == 1 and not intensive
     n_spare = 0 if extensive or settings.head != "hamiltonian" else settings.spare_states
     layout: dict[str, Any] = {
         "family": material.backbone,
         "numbers": train[0].numbers.tolist(),
         "basis": [count and count + n_spare for count in states.counts],
         "towers": len(states) if settings.head == "single_state" else 1,
+        "intensive": intensive,
     }
     layout |= settings.model_dump(
         include={"widths", "features", "blocks", "radial_functions", "cutoff"}
@@ -136,8 +142,10 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
     if material.backbone == "descriptors":
         numbers = np.array(layout["numbers"])
         bonds = commonest_bonds(train[0]) if start is None else start.arrays["bonds"]
-        train, val = ([in_model_order(part[0], numbers, bonds)] for part in (train, val))
-        arrays, orders = molecule_range(train[0], bonds), automorphisms(numbers, bonds)
+        if start is None:
+            train, val = ([in_model_order(part[0], numbers, bonds)] for part in (train, val))
+        orders = automorphisms(numbers, bonds)
+        arrays = molecule_range(train[0], bonds, orders)
         generators = choose_generators(numbers, orders, settings.max_symmetries)
         offset = float(np.nanmean(train[0].labels.energies))
         offsets = [[offset], [offset]]
@@ -148,7 +156,7 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
         offsets = [[per_atom[data.numbers].sum() for data in part] for part in (train, val)]
 
     wanted = settings.weights.model_dump() | {"soc_norms": settings.weights.socs}
-    if not generators:
+    if not (generators or intensive):
         # The noise of a sum over many atoms would drown what the gradients teach.
         wanted["energies"] *= min(1, SMALL_MOLECULE / max(len(d.numbers) for d in train)) ** 2
     packed = {name: rows for name, rows in packed_labels(train, offsets[0]).items() if wanted[name]}
@@ -166,7 +174,7 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
         if name in packed
     }
     levels = _levels(np.nanmean(packed["energies"][..., 0], 0), states, States(layout["basis"]))
-    if not generators:
+    if not (generators or intensive):
         levels -= levels.min()  # the lowest state's energy is all in its atoms
     sets = max(map(sign_sets, train), key=len)
     return Problem(

@@ -10,17 +10,16 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import TrainingError
+from ase_excited.core.levels import Orbitals
 from ase_excited.core.properties import UNITS
 from ase_excited.core.provider import Provider
 from ase_excited.data.report import listed
 from ase_excited.models.export import export_graphs
 from ase_excited.models.serving import TorchRunner
 from ase_excited.models.stack import Stack
-from ase_excited.runtime.committee import Committee
-from ase_excited.runtime.corrected import Corrected
 from ase_excited.runtime.domain import fingerprints
 from ase_excited.runtime.graphs import Graphs, MemberGraphs, Runner
-from ase_excited.runtime.loading import serve
+from ase_excited.runtime.loading import committee_of, corrected, serve
 from ase_excited.runtime.model_file import ModelFile, write_model_file
 from ase_excited.training.calibration import calibrate
 from ase_excited.training.coverage import in_model_order
@@ -31,6 +30,7 @@ from ase_excited.training.settings import Settings
 
 TOLERANCE = 1e-4  # between ONNX Runtime and torch, relative to the largest value
 MAX_CALIBRATION_FRAMES = 2000
+FEW_CALIBRATION_FRAMES = 20
 
 
 def network_file(
@@ -51,14 +51,16 @@ def network_file(
         some = problem.train.batch(np.arange(n_frames))
         inputs = network.inputs(some.numbers, some.positions, some.cells)
         shape = (network.n_members, n_frames, n_rows, len(network.basis) ** 2)
-        cotangents = np.random.default_rng(0).standard_normal(shape, np.float32)
-        require_same_numbers(graphs, network, inputs | {"cotangents": cotangents})
+        if "pullback" in model.graphs:
+            inputs["cotangents"] = np.random.default_rng(0).standard_normal(shape, np.float32)
+        require_same_numbers(graphs, network, inputs)
     return model
 
 
 def require_same_numbers(graphs: Runner, network: Stack, inputs: dict[str, Array]) -> None:
     own, reference = dict(inputs), TorchRunner(network)
-    for name in ("potential", "pullback", *network.vector_heads):
+    derivatives = ["pullback"] * ("cotangents" in inputs)
+    for name in ("potential", *derivatives, *network.vector_heads):
         wanted = reference.run(name, inputs)
         deviation = np.abs(graphs.run(name, own) - wanted).max()
         if not deviation <= TOLERANCE * np.abs(wanted).max(initial=1e-3):
@@ -84,6 +86,9 @@ def save_model(
         description["elements"] = sorted(
             {z for data in material.train for z in data.numbers.tolist()}
         )
+    if isinstance(states := material.states, Orbitals):
+        names = ("occupied", "empty", "window")
+        description["orbitals"] = {name: getattr(states, name) for name in names}
     about = description["about"]
     about |= {
         "release": version("ase_excited"),
@@ -93,17 +98,21 @@ def save_model(
     }
     seen = [fingerprints(data.positions) for data in datasets]
     model.arrays["seen"] = np.concatenate([*seen, model.arrays.get("seen", np.empty((0, 4)))])
-    members = serve(model)
-    if baseline is None:
-        about["notes"] = _notes_on_labels(description, material) + about["notes"]
-    else:
-        members = Corrected(members, baseline)
+    if baseline is not None:
         model.arrays |= baseline_files(baseline)
         description["baseline"] = len(getattr(baseline, "sources", ()))
+    if isinstance(states, Orbitals):
+        about["notes"] = _notes_on_levels(states, baseline)
+    elif baseline is None:
+        about["notes"] = _notes_on_labels(description, material) + about["notes"]
+    else:
         about["notes"] = [*getattr(baseline, "notes", ()), "Couplings are the baseline's."]
+    if (count := about["frames"]["val"]) < FEW_CALIBRATION_FRAMES:
+        about["notes"].append(f"The 95% interval and the verdict rest on only {count} frames.")
+    members = serve(model) if baseline is None else corrected(serve(model), baseline)
     stride = about["frames"]["val"] // MAX_CALIBRATION_FRAMES + 1
     val = [data.select(slice(None, None, stride)) for data in material.val]
-    calibration = calibrate(Committee([members]), val, about["labels"])
+    calibration = calibrate(committee_of([members]), val, about["labels"])
     description |= {"thresholds": calibration.thresholds, "calibration": calibration.factors}
     about["validation_mae"] = calibration.errors
     if calibration.unlearnt:
@@ -116,11 +125,16 @@ def save_model(
 
 
 def _example(data: Dataset, model: ModelFile) -> dict[str, Any]:
-    """The frame of lowest energy, with its atoms in the model's order."""
+    """The frame of lowest energy or of the most typical levels, in the model's order of atoms."""
     numbers = np.array(model.description.get("numbers", data.numbers))
     if "bonds" in model.arrays:
         data = in_model_order(data, numbers, model.arrays["bonds"])
-    frame = np.nan_to_num(data.labels.energies[:, 0], nan=np.inf).argmin()
+    energies = data.labels.energies
+    if isinstance(data.states, Orbitals):
+        energies = np.nan_to_num(energies)
+        frame = np.abs(energies - np.median(energies, 0)).sum(1).argmin()
+    else:
+        frame = np.nan_to_num(energies[:, 0], nan=np.inf).argmin()
     about = model.description["about"] | {"geometry": data.positions[frame].tolist()}
     if data.cell is not None:
         about["cell"] = data.repeating_cell[frame].tolist()
@@ -141,6 +155,15 @@ def _notes_on_labels(description: dict[str, Any], material: Material) -> list[st
             "SOCs were fitted to norms alone: their directions, and so interference between "
             "triplets, are not physical."
         )
+    return notes
+
+
+def _notes_on_levels(orbitals: Orbitals, baseline: Provider | None) -> list[str]:
+    notes = (
+        [] if orbitals.window is None else [f"Levels below {orbitals.window:g} eV are left out."]
+    )
+    if baseline is not None and not getattr(baseline, "sources", ()):
+        notes.append("It corrects the baseline_levels that each geometry must bring.")
     return notes
 
 

@@ -64,6 +64,10 @@ class Settings(_Strict):
     cutoff: float = Field(5.0, ge=1, le=20)
     kernel: Kernel = Kernel()
 
+    window: float | None = Field(None, lt=0)
+    occupied_levels: int | None = Field(None, ge=1)
+    empty_levels: int | None = Field(None, ge=0)
+
     batch_size: int | None = Field(None, ge=1)
     learning_rate: float | None = Field(None, gt=0)
     weight_decay: float = Field(0.01, ge=0)

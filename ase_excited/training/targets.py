@@ -15,6 +15,7 @@ from ase_excited.core.states import States
 from ase_excited.models.vector_heads import molecular_pairs
 
 PER_ATOM = ("gradients", "scaled_nacs")
+WINDOW_MARGIN = 0.5  # eV; a label this far below the window of levels is only an upper bound
 
 
 @cache

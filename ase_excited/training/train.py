@@ -12,13 +12,14 @@ from ase_excited.data.reading import read_datasets
 from ase_excited.data.realigning import realigned
 from ase_excited.data.splits import with_joint_splits
 from ase_excited.io.config import checked
-from ase_excited.models.serving import require_device
+from ase_excited.models.serving import require_device, single_precision
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.loading import load
 from ase_excited.training.checkpoint import Checkpoint
 from ase_excited.training.differences import differences
 from ase_excited.training.fine_tuning import adopt, mapped, open_start
 from ase_excited.training.kernel import fit_kernel
+from ase_excited.training.levels import are_levels, level_targets, slotted
 from ase_excited.training.material import gather
 from ase_excited.training.problem import prepare
 from ase_excited.training.saving import network_file, save_model
@@ -26,6 +27,7 @@ from ase_excited.training.schedule import run_schedule
 from ase_excited.training.settings import Settings
 
 
+@single_precision()
 def train(
     data: Any,
     output: str | Path,
@@ -49,7 +51,9 @@ def train(
     require_device(chosen.device)
     datasets = with_joint_splits([realigned(one) for one in read_datasets(data)], chosen.seed)
     start = baseline = None
-    if chosen.baseline is not None:
+    if levels := are_levels(datasets, chosen):
+        datasets, baseline = slotted(datasets, chosen)
+    elif chosen.baseline is not None:
         baseline = _provider(chosen.baseline)
     if chosen.head == "hamiltonian" and (baseline is not None or chosen.backbone == "kernel"):
         if "head" in chosen.model_fields_set:
@@ -60,9 +64,10 @@ def train(
         datasets = [mapped(one, start) for one in datasets]
     material = learned = gather(datasets, chosen)
     chosen = chosen.model_copy(update={"backbone": material.backbone})
-    if baseline is not None:
-        train, val = ([differences(d, baseline) for d in p] for p in (material.train, material.val))
-        learned = replace(material, train=train, val=val)
+    if levels or baseline is not None:
+        targets: Any = level_targets if levels else differences
+        train, val = ([targets(d, baseline) for d in p] for p in (material.train, material.val))
+        learned = replace(material, train=train, val=val, states=train[0].states)
 
     checkpoint = None
     if material.backbone == "kernel":

@@ -9,8 +9,8 @@ from vibronic import molecule, write_template
 from ase_excited import Committee, ExcitedStateCalculator, InputError, evaluate, load
 from ase_excited.core.geometry import pair_distances
 from ase_excited.core.provider import Batch, Request
+from ase_excited.runtime.diagonal import Diagonal
 from ase_excited.runtime.hamiltonian import Matrices
-from ase_excited.runtime.levels import Levels
 
 
 def kernel(data, path, members=1, **options):
@@ -59,7 +59,7 @@ class ByHessian(Cone):
         self.has_residual = self.free_signs = True
 
     def at(self, positions):
-        return Levels(self, Sorted, positions, "hessian")
+        return Diagonal(self, Sorted, positions, "hessian")
 
 
 def test_the_hessian_gives_the_coupling_near_a_cone_with_continuous_signs():
