@@ -44,12 +44,12 @@ def level_datasets(
 
     A frame that cannot be used is set aside, and listed in the first one's provenance.
     """
-    renamed = {name: role for role, name in options.keys.items()} | {key: "levels"}
+    names = {**options.keys, "levels": key}
     systems: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     set_aside = []
     for record in records:
         try:
-            frame = _frame(record, renamed, options)
+            frame = _frame(record, names, options)
         except InputError as error:
             set_aside.append({"path": str(path), "frame": record.place, "cause": error.clause})
         else:
@@ -75,13 +75,12 @@ def level_datasets(
     return datasets
 
 
-def _frame(record: Record, renamed: dict[str, str], options: ReadOptions) -> dict[str, Any]:
+def _frame(record: Record, names: dict[str, str], options: ReadOptions) -> dict[str, Any]:
     values = {key.lower(): value for key, value in record.values.items()}
-    values = {key: value for key, value in values.items() if key not in renamed.values()}
-    values |= {role: record.values[key] for key, role in renamed.items() if key in record.values}
+    if names["levels"].lower() not in values:
+        raise InputError(f"It has no {names['levels']}.")
+    values |= {role: values[key.lower()] for role, key in names.items() if key.lower() in values}
     numbers, order = record.numbers, np.argsort(-record.numbers, stable=True)
-    if "levels" not in values:
-        raise InputError(f"It has no {', '.join(k for k in renamed if renamed[k] == 'levels')}.")
     if any(record.pbc):
         raise InputError("It is periodic, and levels are for molecules: turn pbc off.")
     if not (0 < len(numbers) <= MAX_ATOMS and 0 < numbers.min() <= numbers.max() <= MAX_ELEMENT):

@@ -69,6 +69,7 @@ class Member(nn.Module):
 
     readout_mask: Tensor
     unpack: Tensor
+    unit: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
@@ -95,6 +96,8 @@ class Member(nn.Module):
         unpack = unpacking(pairs, len(basis), 1)
         # Many levels would make this matrix huge, and with one multiplicity an index does.
         constant(self, "unpack", unpack.argmax(0) if layout.intensive else unpack)
+        if layout.intensive:
+            self.register_buffer("unit", torch.tensor(1.0))
         self.heads = nn.ModuleDict({name: _VectorHead(name, layout) for name in layout.heads})
         self.bond_filter = None
         if layout.heads and layout.family == "schnet":
@@ -114,7 +117,7 @@ class Member(nn.Module):
         if self.attention:
             # Each feature chooses its atoms, so that a long chain does not dilute a lone pair.
             scores = through(self.attention).reshape(per_atom.shape) + 1e4 * (present - 1)
-            packed = (per_atom * scores.softmax(1)).sum(1) @ weight.T
+            packed = (per_atom * scores.softmax(1)).sum(1) @ weight.T * self.unit
             return {"potential": packed.index_select(1, self.unpack)}
         outputs = {"potential": (per_atom * present).sum(1) @ weight.T @ self.unpack}
         if self.heads:

@@ -9,6 +9,7 @@ from pydantic import RootModel
 
 from ase_excited.core.errors import InputError
 from ase_excited.io.config import checked, read_config
+from ase_excited.qm.levels import PyscfG0w0, PyscfLevels
 from ase_excited.qm.method import Method
 from ase_excited.qm.openmolcas import OpenMolcas
 from ase_excited.qm.pyscf_casscf import PyscfCasscf
@@ -18,7 +19,13 @@ from ase_excited.qm.stand_in import StandIn
 
 # program -> method -> its settings; the first method is the default.
 METHODS: dict[str, dict[str, type[Method]]] = {
-    "pyscf": {"casscf": PyscfCasscf, "tddft": PyscfTddft, "tda": PyscfTddft},
+    "pyscf": {
+        "casscf": PyscfCasscf,
+        "tddft": PyscfTddft,
+        "tda": PyscfTddft,
+        "dft": PyscfLevels,
+        "g0w0": PyscfG0w0,
+    },
     "openmolcas": {"casscf": OpenMolcas},
     "sharc": {"": SharcInterface},
     "model": {"": StandIn},

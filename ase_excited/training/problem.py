@@ -29,6 +29,7 @@ from ase_excited.training.targets import Targets, make_targets, packed_labels
 
 SPARE_SPACING = 2.0  # eV between the spare states at the start
 HEADS = {"scaled_nacs": "residual", "dipoles": "dipoles", "socs": "socs", "soc_norms": "socs"}
+LEVEL_GAIN = 4.0  # a network's unit for levels, relative to their mean deviation
 SMALL_MOLECULE = 12  # atoms
 ATOMS_PER_BATCH = 96  # for SchNet and PaiNN
 MOLECULES_PER_BATCH = 32  # for levels, where a frame has no forces to teach with
@@ -40,7 +41,7 @@ class Problem:
     layout      what `build_network` needs, but for the members and their signs
     arrays      those of the model file; its "levels" are those of the targets plus `offset`
     orders      the bond graph's symmetries; `generators` span the averaged part of them
-    sizes       the root mean square of the dipole and SOC labels
+    sizes       the root mean square of the dipole and SOC labels; for "member", a unit
     weights     those of the loss, per unit of each quantity
     """
 
@@ -98,7 +99,7 @@ class Problem:
         """`network`, with the outputs of its heads scaled to their labels."""
         for name, buffer in network.named_buffers():
             for head, size in self.sizes.items():
-                if name.endswith(f"heads.{head}.unit"):
+                if name.endswith(f"{head}.unit"):
                     buffer.fill_(size)
         return network
 
@@ -176,6 +177,9 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
     levels = _levels(np.nanmean(packed["energies"][..., 0], 0), states, States(layout["basis"]))
     if not (generators or intensive):
         levels -= levels.min()  # the lowest state's energy is all in its atoms
+    if intensive:
+        scatter = np.nanmean(np.abs(packed["energies"][..., 0] - levels[: len(states)]))
+        sizes["member"] = LEVEL_GAIN * float(scatter) or 1.0
     sets = max(map(sign_sets, train), key=len)
     return Problem(
         settings,

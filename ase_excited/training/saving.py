@@ -117,8 +117,8 @@ def save_model(
     about["validation_mae"] = calibration.errors
     if calibration.unlearnt:
         about["notes"].append(
-            f"The model's symmetry makes {', '.join(calibration.unlearnt)} zero, but the labels "
-            "are not: train the descriptors backbone, with more minutes to find the signs."
+            f"The model's symmetry makes {', '.join(calibration.unlearnt[:5])} zero, but the "
+            "labels are not: train the descriptors backbone, with more minutes to find the signs."
         )
         warnings.warn(about["notes"][-1], stacklevel=3)
     write_model_file(path, model)
