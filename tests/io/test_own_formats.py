@@ -82,9 +82,9 @@ def test_the_database_goes_without_a_label_that_has_holes(tmp_path):
 
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
-    header = np.frombuffer(json.dumps({"version": 2}).encode(), np.uint8)
+    header = np.frombuffer(json.dumps({"version": 99}).encode(), np.uint8)
     np.savez(tmp_path / "a.npz", ase_excited_dataset=header)
-    with pytest.raises(InputError, match=r"data format 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"data format 99.*Upgrade"):
         read_dataset(tmp_path / "a.npz")
 
 

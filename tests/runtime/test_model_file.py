@@ -34,7 +34,7 @@ def described(**changes):
 @pytest.mark.parametrize(
     ("replaced", "cause"),
     [
-        (described(version=2), "model format 2.*Upgrade"),
+        (described(version=99), "model format 99.*Upgrade"),
         (described(family="future"), "future.*Upgrade"),
         (described(members=3), "damaged"),
         (described(states=[9]), "damaged"),
