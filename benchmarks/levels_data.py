@@ -1,17 +1,31 @@
-"""The geometries of the benchmarks on levels."""
+"""Compute the data of the benchmarks on levels with PySCF, and write out QM9. It resumes.
 
+    python benchmarks/levels_data.py FOLDER valence_IPs.tar.xz
+
+The archive is the folder of that name from QUESTDB. QM9 comes from the package qm9pack.
+"""
+
+import argparse
 import csv
 import json
 import tarfile
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import ase.io
 import numpy as np
 from ase import Atoms, units
 from ase.calculators.calculator import Calculator
 from ase.md.langevin import Langevin
 
+from ase_excited.data.merging import by_system, concatenate
+from ase_excited.io.dataset_file import write_dataset_file
+from ase_excited.qm.labelling import label
+
+ANGLES = range(70, 141, 2)
+LARGER_MOLECULES = 150
 QUEST = ("H2O", "NH3", "CH4", "HF", "CH2O", "CO", "CO2", "N2", "F2")
 
 
@@ -78,10 +92,9 @@ def quest(archive: Path) -> list[Atoms]:
     return molecules
 
 
-def small_molecules(archive: Path, larger: int = 400) -> list[Atoms]:
-    """QUEST's, then QM9's others with up to five heavy atoms, then `larger` ones with six."""
-    first = quest(archive)
-    taken = {atoms.get_chemical_formula() for atoms in first}
+def small_molecules(left_out: list[Atoms], count: int) -> tuple[list[Atoms], list[Atoms]]:
+    """All of QM9 with up to five heavy atoms, and `count` of those with six."""
+    taken = {atoms.get_chemical_formula() for atoms in left_out}
     by_size: dict[bool, list[Atoms]] = {False: [], True: []}
     for atoms in qm9():
         if (heavy := (atoms.numbers > 1).sum()) > 7:
@@ -89,5 +102,40 @@ def small_molecules(archive: Path, larger: int = 400) -> list[Atoms]:
         if heavy <= 6 and atoms.get_chemical_formula() not in taken:
             atoms.info = {"name": atoms.info["name"]}
             by_size[heavy == 6].append(atoms)
-    order = np.random.default_rng(0).permutation(len(by_size[True]))[:larger]
-    return first + by_size[False] + [by_size[True][k] for k in order]
+    order = np.random.default_rng(0).permutation(len(by_size[True]))[:count]
+    return by_size[False], [by_size[True][k] for k in order]
+
+
+def compute(path: Path, frames: list[Atoms], in_time: bool = False, **settings) -> None:
+    """Frames `in_time` are split 8:1:1 in their order."""
+    method = {"functional": "pbe0", "basis": "def2-tzvp", "grid": 1, "method": "dft"} | settings
+    found = label(method, frames, path.with_suffix(".labels"), progress=True)
+    datasets = [concatenate(parts) for parts in by_system(found)]
+    if in_time:
+        split = np.digitize(np.arange(len(frames)) / len(frames), [0.8, 0.9])
+        datasets = [replace(datasets[0], split=split)]
+    write_dataset_file(path, datasets)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("archive", type=Path)
+    arguments = parser.parse_args()
+    (folder := arguments.folder).mkdir(exist_ok=True)
+    water, known = water_frames(), quest(arguments.archive)
+    compute(folder / "water_pbe0.npz", water, True, empty_levels=10)
+    compute(folder / "water_g0w0.npz", water[::4], True, method="g0w0", empty_levels=6)
+    compute(folder / "bend_pbe0.npz", [bent_water(angle) for angle in ANGLES], empty_levels=10)
+    g0w0 = {"method": "g0w0", "window": -15, "frequencies": 40}
+    ase.io.write(folder / "quest.xyz", known)
+    compute(folder / "quest_tzvp.npz", known, **g0w0)
+    compute(folder / "quest_svp.npz", known, basis="def2-svp", **g0w0)
+    small, larger = small_molecules(known, LARGER_MOLECULES)
+    compute(folder / "molecules_pbe0.npz", small + larger, basis="def2-svp")
+    compute(folder / "molecules_g0w0.npz", small, basis="def2-svp", **g0w0)
+    ase.io.write(folder / "qm9.xyz", qm9())
+
+
+if __name__ == "__main__":
+    main()
