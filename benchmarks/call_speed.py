@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import spainn_peer
+from ase import Atoms
 
 from ase_excited import ExcitedStateCalculator, load
 
@@ -29,6 +30,14 @@ PEER_COLD = """
 import numpy, spainn_peer
 spainn_peer.committee_call({checkout!r}, {numbers}, {n_states}, {paths})(numpy.array({positions}))
 """
+
+
+def fulvenes(count):
+    one, side = load("fulvene").example(), int(np.ceil(count ** (1 / 3)))
+    one.positions -= one.positions.mean(0)
+    one.positions = one.positions @ np.linalg.svd(one.positions)[2].T
+    places = np.array(list(np.ndindex(side, side, side)))[:count] * [7.5, 6.5, 5.0]
+    return Atoms(np.tile(one.numbers, count), (places[:, None] + one.positions).reshape(-1, 3))
 
 
 def median_seconds(calls, start, rounds=15, turn_seconds=0.1):

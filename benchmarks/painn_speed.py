@@ -12,10 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import spainn_peer
 from ase import Atoms
-from call_speed import median_seconds
+from call_speed import fulvenes, median_seconds
 
 from ase_excited import convert_spainn, load
 
@@ -31,14 +30,6 @@ for _ in range(3):
     times.append(time.process_time() - began)
 print(f"{len(atoms):5} atoms {1000 * min(times):8.0f} ms {peak() - before:6.0f} MB")
 """
-
-
-def fulvenes(count):
-    one, side = load("fulvene").example(), int(np.ceil(count ** (1 / 3)))
-    one.positions -= one.positions.mean(0)
-    one.positions = one.positions @ np.linalg.svd(one.positions)[2].T
-    places = np.array(list(np.ndindex(side, side, side)))[:count] * [7.5, 6.5, 5.0]
-    return Atoms(np.tile(one.numbers, count), (places[:, None] + one.positions).reshape(-1, 3))
 
 
 def main(checkout, folder):

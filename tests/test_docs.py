@@ -1,34 +1,66 @@
 import re
 import runpy
+import shlex
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from ase_excited import load
+from ase_excited.cli.main import COMMANDS, _parser, main
 from ase_excited.training.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.filterwarnings("ignore::ase_excited.UntrustedGeometryWarning")
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda page: page.name
-)
-def test_a_pages_python_runs_and_prints_no_nan(page, tmp_path, monkeypatch, capsys):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    if "mudslide" in code:
-        pytest.importorskip("mudslide")
+SLOW = ("train", "learning-curve", "label", "learn")  # their own tests run these in small
+OUTPUT_FLAGS = ("-o", "--plot", "--path")
+
+
+def run_line(line):
+    """Run a command if its input is there. One that needs the reader's files is only parsed."""
+    program, *words = shlex.split(line, comments=True) or [""]
+    if program == "python" and words[0] == "-c":
+        exec(words[1], {})
+    if program != "ase-excited":
+        return
+    _parser(words[0]).parse_args(words)
+    inputs = [word for before, word in pairwise(words) if before not in OUTPUT_FLAGS]
+    files = [word for word in inputs if re.search(r"/|\.[a-z]", word)]
+    if words[0] not in SLOW and all(Path(file).exists() for file in files):
+        assert main(words) == 0, line
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_prints_no_nan(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(compile(code, page.name, "exec"), {})
-    assert "nan" not in capsys.readouterr().out
+    names = {}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "sh":
+            for line in code.replace("\\\n", " ").splitlines():
+                run_line(line)
+            continue
+        for extra in ("mudslide", "pyscf"):
+            if extra in code:
+                pytest.importorskip(extra)
+        exec(compile(code, page.name, "exec"), names)
+    assert not re.search(r"\bnan\b", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_command_is_in_the_manual():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [
+        name for name in COMMANDS if f"ase-excited {name} " not in text.replace("\n", " ")
+    ] == []
 
 
 def test_every_training_setting_is_documented():

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms, units
-from ase.md.verlet import VelocityVerlet
 
 from ase_excited.calculator import ExcitedStateCalculator
 from ase_excited.cli.predict import describe_prediction
@@ -56,6 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _follow_state(model: Committee, start: Atoms) -> dict[str, Any]:
+    from ase.md.verlet import VelocityVerlet
+
     atoms = wigner(ground_state_modes(model, start), 1)[0]
     atoms.calc = ExcitedStateCalculator(model, PATH_STATE, on_untrusted="ignore")
     dynamics = VelocityVerlet(atoms, PATH_STEP_FS * units.fs)

@@ -5,11 +5,14 @@ A model of one-electron levels takes any molecules in one file, and with -o writ
 
 import argparse
 import json
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ase import Atoms
 
 from ase_excited.cli import levels
 from ase_excited.cli.geometry_files import require_writable
@@ -17,12 +20,16 @@ from ase_excited.cli.table import table
 from ase_excited.core.errors import InputError
 from ase_excited.core.prediction import Prediction
 from ase_excited.core.properties import QUANTITIES, UNITS, Properties
-from ase_excited.core.provider import require_served
+from ase_excited.core.provider import Batch, require_served
 from ase_excited.core.spin import norm_factors, soc_norms
 from ase_excited.io.geometry import read_geometries
 from ase_excited.io.tables import write_csv
+from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.levels import LevelCommittee
 from ase_excited.runtime.loading import load
+from ase_excited.runtime.predict import make_request
+
+NUMBERS_PER_CALL = 100_000  # in the NACs of one member
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,17 +52,29 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("-o is for models of one-electron levels: use --json for states.")
     frames = read_geometries(arguments.geometry)
     try:
-        predictions = model.predict(frames, arguments.properties)
+        for frame, prediction in enumerate(_predictions(model, frames, arguments.properties)):
+            if prediction.failures:
+                raise InputError(f"Frame {frame} cannot be used: {prediction.failures[0]}.")
+            if arguments.json:
+                print(json.dumps(_as_json(prediction)))
+            else:
+                print(f"geometry {frame}: {describe_prediction(prediction)}\n")
     except InputError as error:
         raise InputError(f"{arguments.geometry}: {error}") from None
-    for frame in range(len(frames)):
-        prediction = predictions[frame]
-        if arguments.json:
-            print(json.dumps(_as_json(prediction)))
-        else:
-            print(f"geometry {frame}: {describe_prediction(prediction)}\n")
     if not arguments.json:
         print(*(f"Note: {note}\n" for note in model.notes), sep="", end="")
+
+
+def _predictions(
+    model: Committee, frames: list[Atoms], properties: list[str] | None
+) -> Iterator[Prediction]:
+    """A few at a time, so that the results of a long file are never held together."""
+    batch, request = Batch.from_atoms(frames), make_request(model, properties, None)
+    size = NUMBERS_PER_CALL // (frames[0].positions.size * len(model.states) ** 2) + 1
+    for start in range(0, len(frames), size):
+        positions = batch.positions[start : start + size]
+        prediction, _ = model.evaluate(replace(batch, positions=positions), request)
+        yield from (prediction[frame] for frame in range(len(positions)))
 
 
 def _screen(model: LevelCommittee, arguments: argparse.Namespace) -> None:

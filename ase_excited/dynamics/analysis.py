@@ -11,6 +11,7 @@ from ase_excited.dynamics.store import Run
 from ase_excited.dynamics.swarm import named_under
 
 DENSE_STEPS = 2000  # all kept; after them the spacing doubles whenever the time does
+MAX_SHOWN = 8  # states
 Z_95 = 1.959964
 _READ = ("step", "trajectory", "state", "untrusted", "frustrated", "drift", "populations", "spread")
 
@@ -57,6 +58,12 @@ class Analysis:
     def populations(self) -> Array:
         """The share of trajectories in each state, (T, S); NaN once all have ended."""
         return _shares(self.state, len(self.run.states))
+
+    @property
+    def shown_states(self) -> list[int]:
+        """For tables and plots: all states or, of many, those that reach the largest shares."""
+        peaks = np.nan_to_num(self.populations).max(0)
+        return sorted(np.argsort(-peaks, stable=True)[:MAX_SHOWN].tolist())
 
     @property
     def standard_errors(self) -> Array:

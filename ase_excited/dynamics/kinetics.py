@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
@@ -75,10 +74,10 @@ def fit_kinetics(
     """Fit the populations of `state`, (T, F), as in `Analysis`, by least squares."""
     reached = np.count_nonzero((state != GONE).any(1))
     rows = np.unique(np.linspace(0, reached - 1, FITTED_TIMES).round().astype(int))
-    if reached < 2:
-        raise InputError("No trajectory made a step, so there is nothing to fit.")
+    if reached < 2 or reached * len(states) <= len(channels):
+        raise InputError("The trajectories made too few steps for a fit.")
     times, state, count = time_fs[rows], state[rows], state.shape[1]
-    model = _Model(len(states), channels, times, delay)
+    model = _Model(channels, times, delay)
     rng = np.random.default_rng(0)
     resampled = (
         np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
@@ -111,7 +110,6 @@ def _populations(state: Array, repeats: Array, n_states: int) -> tuple[Array, Ar
 class _Model:
     """Parameters are rates and the delay, both in units of the run's length."""
 
-    n_states: int
     channels: Sequence[Channel]
     times: Array
     delay: bool
@@ -122,25 +120,32 @@ class _Model:
         return [np.r_[rate * unequal, [0.1 / rate] * self.delay] for rate in (1, 30, 1000)]
 
     def curves(self, parameters: Array, start: Array) -> Array:
-        rates = np.zeros((self.n_states, self.n_states))
-        for (source, target), rate in zip(self.channels, parameters, strict=False):
+        linked = sorted({end for channel in self.channels for end in channel})
+        rates = np.zeros((len(linked), len(linked)))
+        for channel, rate in zip(self.channels, parameters, strict=False):
+            source, target = map(linked.index, channel)
             rates[target, source] += rate
             rates[source, source] -= rate
         decays, vectors = np.linalg.eig(rates)
         elapsed = (self.times / self.times[-1] - parameters[-1] * self.delay).clip(0)
-        weights = np.linalg.lstsq(vectors, start)[0]
-        return ((np.exp(elapsed[:, None] * decays) * weights) @ vectors.T).real
+        weights = np.linalg.lstsq(vectors, start[linked])[0]
+        curves = np.tile(start, (len(elapsed), 1))
+        curves[:, linked] = ((np.exp(elapsed[:, None] * decays) * weights) @ vectors.T).real
+        return curves
 
     def fit(self, shares: Array, weights: Array, guess: Array) -> tuple[Array, float]:
+        from scipy.optimize import least_squares
+
+        # Fitting the roots keeps rates positive without bounds, so the fast MINPACK serves.
         result = least_squares(
-            lambda parameters: ((self.curves(parameters, shares[0]) - shares) * weights).ravel(),
-            guess,
-            bounds=(0, np.inf),
-            x_scale="jac",
+            lambda roots: ((self.curves(roots**2, shares[0]) - shares) * weights).ravel(),
+            np.sqrt(guess.clip(1 / LONGEST)),
+            method="lm",
+            x_scale=1.0,
             xtol=1e-5,
             ftol=1e-6,
         )
-        return result.x, result.cost
+        return result.x**2, result.cost
 
     def values(self, parameters: Array) -> Array:
         rates, delay = np.split(parameters, [len(self.channels)])

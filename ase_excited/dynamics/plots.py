@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ase_excited.dynamics.analysis import Analysis
+from ase_excited.dynamics.analysis import MAX_SHOWN, Analysis
 from ase_excited.dynamics.kinetics import Kinetics
 
 if TYPE_CHECKING:
@@ -15,8 +15,8 @@ def plot_populations(axes: "Axes", analysis: Analysis, kinetics: Kinetics | None
     """Each state's share of trajectories with its 95% band; dashed, a fit."""
     time, shares, (low, high) = analysis.time_fs, analysis.populations, analysis.intervals
     model_errors = analysis.model_errors
-    for state, label in enumerate(analysis.run.states.labels):
-        colour = f"C{state % 10}"
+    for place, state in enumerate(analysis.shown_states):
+        colour, label = f"C{place}", analysis.run.states[state]
         axes.plot(time, shares[:, state], color=colour, label=label)
         axes.fill_between(time, low[:, state], high[:, state], color=colour, alpha=0.2, lw=0)
         if model_errors is not None:
@@ -58,11 +58,12 @@ def plot_energy_errors(axes: "Axes", analysis: Analysis) -> None:
 
 
 def plot_hop_gaps(axes: "Axes", analysis: Analysis) -> None:
-    """The gaps at which trajectories changed state, for each pair of states."""
+    """The gaps at which trajectories changed state, for the commonest pairs of states."""
     hops, states = analysis.hops, analysis.run.states
     pairs = np.sort(np.c_[hops["source"], hops["target"]], 1)
     bins = np.histogram_bin_edges(hops["gap"], 40).tolist()
-    for pair in np.unique(pairs, axis=0):
+    kinds, counts = np.unique(pairs, axis=0, return_counts=True)
+    for pair in kinds[np.sort(np.argsort(-counts)[:MAX_SHOWN])]:
         gaps = hops["gap"][(pairs == pair).all(1)]
         axes.hist(gaps, bins, histtype="step", label="/".join(states[state] for state in pair))
     axes.set(xlabel="gap at a hop / eV", ylabel="hops")

@@ -62,10 +62,9 @@ def health_text(analysis: Analysis) -> str:
 
 def population_text(analysis: Analysis) -> str:
     """Populations with their standard errors, at a few times."""
-    shares, errors, running = analysis.populations, analysis.standard_errors, analysis.running
-    lines = [
-        "time/fs" + "".join(f"{label:>15}" for label in analysis.run.states.labels) + "   running"
-    ]
+    shown, running = analysis.shown_states, analysis.running
+    shares, errors = analysis.populations[:, shown], analysis.standard_errors[:, shown]
+    lines = ["time/fs" + "".join(f"{analysis.run.states[k]:>15}" for k in shown) + "   running"]
     for row in np.unique(np.linspace(0, len(shares) - 1, TABLE_ROWS).round().astype(int)):
         cells = "".join(
             f"  {p:.3f} ± {e:.3f}" for p, e in zip(shares[row], errors[row], strict=True)

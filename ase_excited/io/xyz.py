@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -214,13 +215,13 @@ def _value(text: str) -> Any:
     """A number, a flag, an array of either, JSON, or else the text itself."""
     if text.startswith("_JSON "):
         try:
-            return json.loads(text[6:])
+            return _compact(json.loads(text[6:]))
         except json.JSONDecodeError as error:
             raise ValueError(f"a _JSON entry is damaged ({error.msg})") from None
     words = text.replace(",", " ").split()
     try:
         if text.startswith("["):
-            return json.loads(text)
+            return _compact(json.loads(text))
         if words and all(word.lower() in _FLAGS for word in words):
             values: list[Any] = [_FLAGS[word.lower()] for word in words]
         else:
@@ -228,3 +229,11 @@ def _value(text: str) -> Any:
     except ValueError:
         return text
     return values[0] if len(values) == 1 else np.array(values)
+
+
+def _compact(value: Any) -> Any:
+    """Nested lists of numbers as an array, which takes a tenth of their memory."""
+    with suppress(ValueError):
+        if isinstance(value, list) and (array := np.array(value)).dtype.kind in "fi":
+            return array
+    return value

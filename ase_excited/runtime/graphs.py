@@ -1,6 +1,8 @@
 """Running a model file's ONNX graphs, each on one thread and without torch."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,15 +23,27 @@ class Runner(Protocol):
         """The output `name`, members first. "potential" runs first and adds to `values`."""
 
 
+@cache
+def _share_one_arena() -> None:
+    """Else each graph of each member would keep its own peak of memory."""
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    with suppress(RuntimeError):  # another library has registered one, which serves as well
+        onnxruntime.create_and_register_allocator(memory, None)
+
+
 class Graphs:
     """Named graphs that pass values to each other by name."""
 
     def __init__(self, model: ModelFile) -> None:
+        _share_one_arena()
         self._model, self._sessions = model, {}
         for name, graph in model.graphs.items():
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = options.inter_op_num_threads = 1
             options.log_severity_level = 4  # faults arrive as exceptions
+            options.add_session_config_entry("session.use_env_allocators", "1")
             keys = model.description["graph_weights"][name]
             weights = [model.weights[key.removeprefix("network.")] for key in keys]
             values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights))

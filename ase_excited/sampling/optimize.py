@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from ase import Atoms, optimize, units
+from ase import Atoms, units
 from ase.calculators.calculator import Calculator
 
 from ase_excited.calculator import ExcitedStateCalculator
@@ -136,6 +136,8 @@ def _descend(
     surface: Calculator, start: Atoms, optimizer: str, fmax: float, steps: int
 ) -> tuple[bool, list[Atoms]]:
     """Whether it converged, and every geometry from `start` on."""
+    from ase import optimize  # loads SciPy, which `--help` should not wait for
+
     name = next((known for known in OPTIMIZERS if known.lower() == optimizer.lower()), None)
     if name is None:
         raise InputError(f"There is no optimizer {optimizer!r}: choose {', '.join(OPTIMIZERS)}.")

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from itertools import product
 
-import networkx as nx
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixInternals
 
 from ase_excited.core.bonds import find_bonds
 from ase_excited.core.errors import InputError
@@ -51,6 +49,8 @@ def coordinate_scan(
     The last atom moves with all that hangs on it, and for a dihedral all beyond the axis. With
     `relax_on`, the rest then relaxes on `state`. Each value is in `info["coordinate"]`.
     """
+    from ase.constraints import FixInternals
+
     require_free_molecule(atoms)
     measure(atoms.positions[None], coordinate)
     require_count("The size of the scan", len(values))
@@ -77,6 +77,8 @@ def coordinate_scan(
 
 def _moving_side(atoms: Atoms, coordinate: Sequence[int]) -> list[bool]:
     """A mask of the atoms that move; within a ring, only the coordinate's last atom."""
+    import networkx as nx
+
     bonds = find_bonds(atoms.numbers, pair_distances(atoms.positions))
     graph = nx.Graph(np.transpose(atom_pairs(len(atoms)))[bonds].tolist())
     fixed, pivot = coordinate[:2] if len(coordinate) == 2 else coordinate[1:3]

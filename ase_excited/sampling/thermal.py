@@ -2,7 +2,6 @@
 
 import numpy as np
 from ase import Atoms, units
-from ase.md.langevin import Langevin
 
 from ase_excited.calculator import ExcitedStateCalculator
 from ase_excited.core.errors import InputError
@@ -33,6 +32,8 @@ def thermal(
 
     Their centre of mass is at rest where that of `atoms` is. There is no zero-point energy.
     """
+    from ase.md.langevin import Langevin
+
     require_draw(count, temperature_k, seed)
     require_free_molecule(atoms)
     if not TIMESTEP_FS <= interval_fs < np.inf:

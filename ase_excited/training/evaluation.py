@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import SPLITS, Dataset
@@ -77,6 +76,8 @@ def _missed(orbitals: Orbitals, pairs: Pairs) -> int:
 
 def _seen(committee: Committee, data: Dataset) -> Array:
     """Whether each frame, in any position and order of atoms, went into the model, (F,)."""
+    from scipy.spatial import KDTree
+
     known = [part.seen for part in committee.parts if part.seen is not None]
     if not known:
         return np.zeros(len(data), bool)

@@ -2,11 +2,13 @@ import json
 import subprocess
 import sys
 
+import ase.io
 import numpy as np
 import pytest
 from trained import cone_data
 
 from ase_excited import load
+from ase_excited.cli import predict
 from ase_excited.cli.main import COMMANDS, main
 from ase_excited.io.dataset_file import write_dataset_file
 
@@ -38,6 +40,13 @@ def test_the_list_of_commands_needs_no_numpy():
     assert "numpy" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
+def test_no_commands_help_waits_for_a_large_library():
+    modules = ", ".join(f"ase_excited.cli.{module}" for module, _ in COMMANDS.values())
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"scipy", "torch", "networkx", "matplotlib", "pyscf"} & set(loaded)
+
+
 def test_predict_prints_the_committees_numbers(run):
     model = load("ch2nh2")
     expected = model.predict(model.example())
@@ -46,6 +55,21 @@ def test_predict_prints_the_committees_numbers(run):
     np.testing.assert_allclose(found["std"]["energies"], expected.std.energies, atol=1e-5)
     assert f"{expected.mean.energies[1]:.3f}"[:-1] in run("predict ch2nh2 cation.xyz")[1]
     assert "±" not in run("predict ch2nh2 cation.xyz --member 1")[1]
+
+
+def test_predict_works_through_a_long_file_in_parts(run, monkeypatch):
+    monkeypatch.setattr(predict, "NUMBERS_PER_CALL", 200)
+    model = load("ch2nh2")
+    frames = [model.example() for _ in range(5)]
+    for seed, atoms in enumerate(frames):
+        atoms.rattle(0.03, seed)
+    ase.io.write("many.xyz", frames)
+    lines = run("predict ch2nh2 many.xyz --json")[1].splitlines()
+    found = [json.loads(line)["mean"]["energies"] for line in lines]
+    np.testing.assert_allclose(found, model.predict(frames).mean.energies, rtol=0, atol=1e-4)
+    frames[3].positions[:] = 0
+    ase.io.write("many.xyz", frames)
+    assert "many.xyz: Frame 3 cannot be used" in run("predict ch2nh2 many.xyz")[1]
 
 
 def test_a_model_is_trained_described_and_evaluated(run, tmp_path):
