@@ -19,6 +19,7 @@ _HOMES = {
     "convert_spainn": "training.conversion",
     "evaluate": "training.evaluation",
     "label": "qm.labelling",
+    "learn": "learning.loop",
     "load": "runtime.loading",
     "read_dataset": "data.reading",
     "read_datasets": "data.reading",

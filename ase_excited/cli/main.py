@@ -33,6 +33,7 @@ COMMANDS = {
     "run": ("run", "run an ensemble of surface-hopping trajectories"),
     "analyze": ("analyze", "get populations, lifetimes and plots from a run"),
     "label": ("label", "run reference calculations on geometries"),
+    "learn": ("learn", "grow a committee by adaptive sampling"),
     "spectrum": ("spectrum", "compute a spectrum with its uncertainty"),
 }
 

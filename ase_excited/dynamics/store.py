@@ -158,7 +158,7 @@ class Run:
 def write_run(folder: Path, manifest: Manifest, initial: dict[str, Array]) -> Run:
     """Start a run, or widen one. The manifest comes last and makes the change count."""
     (folder / "segments").mkdir(exist_ok=True)
-    _write_arrays(folder / "initial.npz", initial)
+    write_arrays(folder / "initial.npz", initial)
     with atomic_path(folder / MANIFEST) as scratch:
         scratch.write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     return Run(folder)
@@ -172,7 +172,7 @@ def write_segment(folder: Path, batch: int, segment: Segment) -> None:
         for name, values in table.items()
     }
     name = f"{batch:06d}_{segment.records['step'][0]:010d}-{segment.swarm.step:010d}.npz"
-    _write_arrays(folder / "segments" / name, arrays)
+    write_arrays(folder / "segments" / name, arrays)
 
 
 def read_arrays(path: Path, prefixes: tuple[str, ...]) -> dict[str, Array]:
@@ -186,7 +186,7 @@ def read_arrays(path: Path, prefixes: tuple[str, ...]) -> dict[str, Array]:
         ) from None
 
 
-def _write_arrays(path: Path, arrays: dict[str, Array]) -> None:
+def write_arrays(path: Path, arrays: dict[str, Array]) -> None:
     with atomic_path(path) as scratch:
         np.savez(scratch, **arrays)  # type: ignore[arg-type]
 

@@ -1,0 +1,59 @@
+"""A round's committee: fine-tuned from the last, and now and then also fitted afresh."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import loky
+
+from ase_excited.core.dataset import Dataset
+from ase_excited.learning.study import Study
+from ase_excited.runtime.loading import load
+from ase_excited.runtime.model_file import read_model_file, write_model_file
+from ase_excited.training.train import train
+
+MODEL = "model.aex"
+# CPU time for a fine-tuning: this share of what the new labels cost, within the limits.
+REFERENCE_SHARE = 0.2
+LEAST_SECONDS, SECONDS_PER_LABEL, MOST_SECONDS = 12.0, 0.05, 1200.0
+FRESH_EFFORT = 3  # times that
+OVERHEAD_SECONDS = 10.0  # that `train` keeps back for saving
+DEFAULTS = {"widths": (96, 96, 96), "batch_size": 24}
+WARM_LEARNING_RATE = 0.015
+
+
+def fit_round(
+    study: Study,
+    data: Dataset,
+    folder: Path,
+    last: Path | None,
+    label_seconds: float,
+    pool: Mapping[str, Any],
+) -> None:
+    """Write `MODEL` into `folder`. `last` is the previous round's; `pool` has the workers.
+
+    Early data can mislead the search for signs, and fine-tuning cannot undo that. So whenever the
+    data have doubled, a fresh fit competes on the validation frames.
+    """
+    size = len(data.part("train"))
+    seconds = max(LEAST_SECONDS + SECONDS_PER_LABEL * size, REFERENCE_SHARE * label_seconds)
+    seconds = min(seconds, MOST_SECONDS) / min(pool["workers"] or loky.cpu_count(), 4)
+    fresh_size = 0 if last is None else load(last).parts[0].about["fresh_fit_frames"]
+    plans: dict[str, tuple[float, dict[str, Any]]] = {}
+    if last is not None:
+        plans["warm.aex"] = seconds, {"start_from": last, "learning_rate": WARM_LEARNING_RATE}
+    if size >= 2 * fresh_size:
+        plans["fresh.aex"], fresh_size = (FRESH_EFFORT * seconds, {}), size
+    for name, (effort, own) in plans.items():
+        if not (folder / name).exists():
+            settings = DEFAULTS | own | {"minutes": (effort + OVERHEAD_SECONDS) / 60}
+            settings |= study.training | {"seed": study.seed + size}
+            train(data, folder / name, progress=False, **pool, **settings)
+    fits = [read_model_file(folder / name) for name in plans]
+    best = min(fits, key=lambda fit: fit.description["about"]["loss_curve"][-1][2])
+    limits = study.thresholds.model_dump()
+    best.description["thresholds"] = {name: limits[name] for name in best.description["thresholds"]}
+    best.description["about"]["fresh_fit_frames"] = fresh_size
+    write_model_file(folder / MODEL, best)
+    for name in plans:
+        (folder / name).unlink()
