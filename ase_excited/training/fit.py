@@ -9,6 +9,7 @@ import torch
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import TrainingError
 from ase_excited.models.stack import Stack
+from ase_excited.training.growth import frames_so_far
 from ase_excited.training.loss import member_losses
 from ase_excited.training.muon import Optimiser
 from ase_excited.training.problem import Problem
@@ -62,11 +63,13 @@ class Fit:
         queue = np.empty(0, int)
         done = 0.0
         while done < 1:
-            if len(queue) < self.batch_size:
+            remaining = 1 - stretch.start - done * (stretch.stop - stretch.start)
+            if (few := frames_so_far(problem, self.steps_done, 1 - remaining)) is not None:
+                queue = random.permutation(few)[: self.batch_size]
+            elif len(queue) < self.batch_size:
                 queue = random.permutation(len(problem.train))
             frames, queue = queue[: self.batch_size], queue[self.batch_size :]
             order = random.choice(problem.orders) if problem.needs_augmentation else None
-            remaining = 1 - stretch.start - done * (stretch.stop - stretch.start)
             batch = problem.train.batch(frames, order, self.device)
             losses.append(self._step(problem, batch, remaining))
             if stretch.steps is None:

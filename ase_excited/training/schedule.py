@@ -2,14 +2,17 @@
 
 import time
 from concurrent.futures import Executor
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from ase_excited.models.stack import Stack, gathered
 from ase_excited.training.checkpoint import Checkpoint, Progress
 from ase_excited.training.fit import Fit, Stretch, divergence
+from ase_excited.training.growth import grows
 from ase_excited.training.problem import Problem
 from ase_excited.training.sign_search import search_signs
 from ase_excited.training.workers import Workers, start_workers
@@ -19,6 +22,9 @@ SAVING_SECONDS = {"descriptors": 10.0, "schnet": 25.0, "painn": 40.0}
 STRETCH_SECONDS = 5.0  # between checkpoints
 STRETCH_STEPS = 250
 DIVERGED = 2  # times the validation loss at the start
+REVIEW_SHARE = 0.6  # of the schedule, when members are compared
+STRAGGLING = 1.8  # times the best member's loss
+SHAKE = 0.3  # of each weight of a copied member, so that it parts from its model
 LAST_SHARE = 0.15  # of the effort so far, to let the learning rate fall after an early stop
 
 
@@ -95,6 +101,8 @@ def _finish(
             steps = min(STRETCH_STEPS, -(-settings.steps // 10), settings.steps - steps_done)
             stretch = Stretch(state.done, (steps_done + steps) / settings.steps, 0, steps)
         state.fits, state.done = workers.advance(state.fits, stretch), stretch.stop
+        if grows(workers.problem) and stretch.start < REVIEW_SHARE <= stretch.stop < 1:
+            _replace_stragglers(state.fits)
         train_loss = float(np.concatenate([fit.train_loss for fit in state.fits]).mean())
         val_loss = float(np.concatenate([fit.val_loss for fit in state.fits]).mean())
         state.curve.append([state.fits[0].steps_done, round(train_loss, 5), round(val_loss, 5)])
@@ -103,6 +111,20 @@ def _finish(
         overhead = time.monotonic() - started - stretch.seconds
         bar.set_postfix_str(f"loss {train_loss:.3f}, validation {val_loss:.3f}", refresh=False)
         bar.update(settings.search_share + (1 - settings.search_share) * state.done - bar.n)
+
+
+@torch.no_grad()
+def _replace_stragglers(fits: list[Fit]) -> None:
+    """A member whose states took the wrong order never recovers, so it restarts from the best."""
+    members = [(fit, k) for fit in fits for k in range(fit.network.n_members)]
+    losses = np.concatenate([fit.train_loss for fit in fits])
+    best, row = members[losses.argmin()]
+    random = torch.Generator().manual_seed(best.steps_done)
+    for fit, k in compress(members, losses > STRAGGLING * losses.min()):
+        for name, parameter in fit.network.named_parameters():
+            model = best.network.get_parameter(name)[row]
+            noise = torch.randn(model.shape, generator=random).to(model.device)
+            parameter[k] = model * (1 + SHAKE * noise)
 
 
 def _has_stalled(state: Progress, patience: int | None) -> bool:

@@ -1,7 +1,8 @@
 """Finding which basis states are odd under each symmetry, by short trial fits.
 
-Generators join one at a time, so that few candidates are needed. The candidates of a round are
-the members of one small network and see the same batches.
+What the labels show outright is not searched for. Generators join one at a time, so that few
+candidates are needed. The candidates of a round are the members of one small network and see the
+same batches.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import numpy as np
 
 from ase_excited.models.symmetry import Element, signs_are_consistent
 from ase_excited.training.fit import Fit, Stretch
+from ase_excited.training.growth import evident_signs
 from ase_excited.training.problem import HEADS, Problem
 from ase_excited.training.workers import Workers
 
@@ -24,7 +26,7 @@ Signed = tuple[Element, ...]
 Round = tuple[int, int, list[list[int]]]
 
 
-def _rounds(problem: Problem) -> list[Round]:
+def _rounds(problem: Problem, evident: list[bool]) -> list[Round]:
     """Per round: how many generators take part, the one that varies, and the groups that flip.
 
     Only relative signs count, so the lowest state stays even; so does the lowest of each other
@@ -38,6 +40,7 @@ def _rounds(problem: Problem) -> list[Round]:
     total = len(problem.generators)
     # Inversion comes first, when little else is right yet, so it gets a second look.
     passes = [(k + 1, k, served) for k in range(total)] + [(total, 0, served)] * (total > 1)
+    passes = [one for one in passes if not evident[one[1]]]
     passes += [(total, k, spare) for k in range(total)]
     rounds: list[Round] = [
         (active, generator, [[state] for state in own[k : k + STATES_PER_ROUND]])
@@ -49,7 +52,9 @@ def _rounds(problem: Problem) -> list[Round]:
         # States that suit each other can all be wrong against the lowest, or the other spins.
         spins = [list(range(len(basis))[block]) for block in basis.blocks.values()][1:]
         groups = [served + spare, *(spins if tied else ())]
-        rounds += [(total, generator, groups) for generator in range(total)]
+        rounds += [
+            (total, generator, groups) for generator in range(total) if not evident[generator]
+        ]
     return rounds
 
 
@@ -66,25 +71,40 @@ def _variations(
             yield tuple(varied)
 
 
+def _first_signs(problem: Problem) -> tuple[Signed, list[bool]]:
+    """The evident signs, with all others even; and for which generators they are evident."""
+    served, basis = problem.basis.indices_of(problem.train.states), problem.basis
+    even = [g._replace(signs=(1,) * len(basis)) for g in problem.generators]
+    signed, evident = list(even), []
+    for index, generator in enumerate(even):
+        found, signs = evident_signs(problem, generator), np.ones(len(basis), int)
+        signs[served] = 1 if found is None else found
+        signed[index] = generator._replace(signs=tuple(signs.tolist()))
+        evident.append(found is not None)
+    if not signs_are_consistent(signed):
+        return tuple(even), [False] * len(even)
+    return tuple(signed), evident
+
+
 def search_signs(
     workers: Workers, seconds: float, steps: int | None
 ) -> Iterator[tuple[float, Signed]]:
     """Yields the share done and the best signs so far. `steps` are those of the whole fit."""
     problem = workers.problem
-    even = tuple(g._replace(signs=(1,) * len(problem.basis)) for g in problem.generators)
+    first, evident = _first_signs(problem)
     # Without eigenvectors, signs show in the couplings alone.
     matter = problem.has_eigenvectors or problem.train.labels.keys() & HEADS.keys()
-    rounds = _rounds(problem) if seconds and matter else []
+    rounds = _rounds(problem, evident) if seconds and matter else []
     if steps is not None:
         # A trial's step costs about a quarter of a real one.
         share = round(4 * problem.settings.search_share * steps / max(1, len(rounds)))
         steps = max(1, share, min(steps // 4, TRIAL_STEPS))
     stretch = Stretch(0, 1, seconds / max(1, len(rounds)), steps, True, TRIAL_STEPS)
-    ranked = [even]
-    yield float(not rounds), even
+    ranked = [first]
+    yield float(not rounds), first
     for number, (active, generator, groups) in enumerate(rounds, 1):
         options = (
-            list(_variations(signed, active, generator, groups)) for signed in [*ranked, even]
+            list(_variations(signed, active, generator, groups)) for signed in [*ranked, first]
         )
         best_options = islice(filter(None, options), BEAM)
         candidates = list(dict.fromkeys(signed for some in best_options for signed in some))
