@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import loky
-
 from ase_excited.core.dataset import Dataset
 from ase_excited.learning.study import Study
 from ase_excited.runtime.loading import load
@@ -13,11 +11,9 @@ from ase_excited.runtime.model_file import read_model_file, write_model_file
 from ase_excited.training.train import train
 
 MODEL = "model.aex"
-# CPU time for a fine-tuning: this share of what the new labels cost, within the limits.
-REFERENCE_SHARE = 0.2
-LEAST_SECONDS, SECONDS_PER_LABEL, MOST_SECONDS = 12.0, 0.05, 1200.0
-FRESH_EFFORT = 3  # times that
-OVERHEAD_SECONDS = 10.0  # that `train` keeps back for saving
+# A fine-tuning takes more steps with more data, and where the new labels were dear.
+LEAST_STEPS, STEPS_PER_LABEL, STEPS_PER_REFERENCE_SECOND, MOST_STEPS = 400, 2, 5, 20_000
+FRESH_EFFORT = 2  # times as many
 DEFAULTS = {"widths": (96, 96, 96), "batch_size": 24}
 WARM_LEARNING_RATE = 0.015
 
@@ -36,17 +32,17 @@ def fit_round(
     data have doubled, a fresh fit competes on the validation frames.
     """
     size = len(data.part("train"))
-    seconds = max(LEAST_SECONDS + SECONDS_PER_LABEL * size, REFERENCE_SHARE * label_seconds)
-    seconds = min(seconds, MOST_SECONDS) / min(pool["workers"] or loky.cpu_count(), 4)
+    steps = max(LEAST_STEPS + STEPS_PER_LABEL * size, STEPS_PER_REFERENCE_SECOND * label_seconds)
+    steps = min(round(steps), MOST_STEPS)
     fresh_size = 0 if last is None else load(last).parts[0].about["fresh_fit_frames"]
-    plans: dict[str, tuple[float, dict[str, Any]]] = {}
+    plans: dict[str, tuple[int, dict[str, Any]]] = {}
     if last is not None:
-        plans["warm.aex"] = seconds, {"start_from": last, "learning_rate": WARM_LEARNING_RATE}
+        plans["warm.aex"] = steps, {"start_from": last, "learning_rate": WARM_LEARNING_RATE}
     if size >= 2 * fresh_size:
-        plans["fresh.aex"], fresh_size = (FRESH_EFFORT * seconds, {}), size
+        plans["fresh.aex"], fresh_size = (FRESH_EFFORT * steps, {}), size
     for name, (effort, own) in plans.items():
         if not (folder / name).exists():
-            settings = DEFAULTS | own | {"minutes": (effort + OVERHEAD_SECONDS) / 60}
+            settings = DEFAULTS | own | ({} if "minutes" in study.training else {"steps": effort})
             settings |= study.training | {"seed": study.seed + size}
             train(data, folder / name, progress=False, **pool, **settings)
     fits = [read_model_file(folder / name) for name in plans]
