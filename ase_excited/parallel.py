@@ -59,12 +59,22 @@ def isolated(seconds: float, function: Callable[..., Any], *arguments: Any) -> A
     except queue.Empty:
         pool = _pool(1)
     try:
-        result = pool.submit(function, *arguments).result(seconds)
+        result = pool.submit(_in_environment, dict(os.environ), function, *arguments).result(
+            seconds
+        )
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
     _spare_pools.put(pool)
     return result
+
+
+def _in_environment(
+    variables: dict[str, str], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    """The caller's variables may have changed since this process started."""
+    os.environ.update(variables | ONE_THREAD)
+    return function(*arguments)
 
 
 def _pool(workers: int) -> loky.ProcessPoolExecutor:

@@ -33,7 +33,7 @@ def remembered(labels: Properties, positions: Array) -> Memory:
     return {
         "positions": positions.copy(),
         "energies": np.nan_to_num(labels.energies),
-        "couplings": np.nan_to_num(couplings).reshape(n_frames, n_states, n_states, -1),
+        "couplings": np.nan_to_num(couplings).reshape(*couplings.shape[:3], 3 * couplings.shape[3]),
     }
 
 

@@ -13,6 +13,15 @@ from ase_excited.qm.pyscf_molecule import count_functions, molecule
 
 SPIN_PENALTY = 0.5  # hartree per unit of <S²>
 SPIN_TOLERANCE = 0.01
+# With PySCF's own limits on the orbital step, it stalls short of this gradient.
+CONVERGENCE = {
+    "conv_tol": 1e-9,
+    "conv_tol_grad": 2e-5,
+    "max_cycle_macro": 150,
+    "ah_lindep": 1e-18,
+    "ah_conv_tol": 1e-16,
+    "ah_start_tol": 1e-3,
+}
 
 
 class PyscfCasscf(Casscf):
@@ -25,14 +34,16 @@ class PyscfCasscf(Casscf):
         self.require_room(numbers, charge, count_functions(numbers, charge, self.basis))
 
     def compute(self, job: Job) -> dict[str, Array]:
-        field = molecule(job.numbers, job.positions, job.charge, self.basis).RHF()
-        field.chkfile = None
+        from pyscf.scf.hf import RHF
+
+        mol = molecule(job.numbers, job.positions, job.charge, self.basis)
+        field = RHF(mol)  # only for its integrals; PySCF's NACs fail on a radical's ROHF
         overlap, active = field.get_ovlp(), self.active(job.numbers, job.charge)
         labels, last = self.blank_labels(len(job.numbers)), None
         for multiplicity, block in self.served.blocks.items():
             start = job.guess.get(f"orbitals{multiplicity}", last)
             if start is None:
-                orbitals = field.run().mo_coeff.copy()
+                orbitals = mol.RHF().run(chkfile=None).mo_coeff
                 for pair in self.swaps(job.numbers, job.charge):
                     orbitals[:, pair] = orbitals[:, pair[::-1]]
             else:
@@ -53,10 +64,10 @@ class PyscfCasscf(Casscf):
         count, square = self.states[multiplicity - 1], (multiplicity**2 - 1) / 4
         solver = mcscf.CASSCF(field, self.active_orbitals, (self.active_electrons - beta, beta))
         solver.fix_spin_(SPIN_PENALTY, square)
-        exact = solver.fcisolver
+        exact = solver.fcisolver.set(conv_tol=1e-12)
         if count > 1:
             solver = solver.state_average_([1 / count] * count)
-        solver.run(orbitals, conv_tol=1e-9, conv_tol_grad=2e-5, max_cycle_macro=100, chkfile=None)
+        solver.run(orbitals, chkfile=None, **CONVERGENCE)
         if not solver.converged:
             raise CalculationError(f"CASSCF did not converge for multiplicity {multiplicity}")
         for vector in solver.ci if count > 1 else [solver.ci]:
