@@ -12,7 +12,7 @@ from ase_excited.training.train import train
 
 MODEL = "model.aex"
 # A fine-tuning takes more steps with more data, and where the new labels were dear.
-LEAST_STEPS, STEPS_PER_LABEL, STEPS_PER_REFERENCE_SECOND, MOST_STEPS = 400, 2, 5, 20_000
+LEAST_STEPS, STEPS_PER_LABEL, STEPS_PER_REFERENCE_SECOND, MOST_STEPS = 400, 2, 2, 20_000
 FRESH_EFFORT = 2  # times as many
 DEFAULTS = {"widths": (96, 96, 96), "batch_size": 24}
 WARM_LEARNING_RATE = 0.015

@@ -12,16 +12,7 @@ from ase_excited.core.errors import InputError
 from ase_excited.core.levels import Orbitals, ascending
 from ase_excited.core.properties import Properties
 from ase_excited.qm.method import CalculationError, Job, Method, Name
-from ase_excited.qm.pyscf_molecule import count_functions, molecule
-
-
-def require_functional(name: str) -> None:
-    from pyscf.dft import libxc
-
-    try:
-        libxc.parse_xc(name)
-    except (KeyError, ValueError):
-        raise InputError(f"PySCF has no functional {name}: choose another.") from None
+from ase_excited.qm.pyscf_molecule import count_functions, molecule, require_functional
 
 
 class PyscfLevels(Method):

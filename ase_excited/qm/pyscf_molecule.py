@@ -43,3 +43,12 @@ def count_functions(numbers: Array, charge: int, basis: str) -> int:
             "choose an all-electron basis."
         )
     return int(built.nao)
+
+
+def require_functional(name: str) -> None:
+    from pyscf.dft import libxc
+
+    try:
+        libxc.parse_xc(name)
+    except (KeyError, ValueError):
+        raise InputError(f"PySCF has no functional {name}: choose another.") from None

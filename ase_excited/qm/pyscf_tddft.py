@@ -8,7 +8,7 @@ from ase import units
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
 from ase_excited.qm.method import CalculationError, Job, Name, StateMethod
-from ase_excited.qm.pyscf_molecule import count_functions, molecule
+from ase_excited.qm.pyscf_molecule import count_functions, molecule, require_functional
 
 SPARE_ROOTS = 2  # so that the iterative solver does not miss a low one
 
@@ -33,14 +33,7 @@ class PyscfTddft(StateMethod):
         excitations = occupied * (count_functions(numbers, charge, self.basis) - occupied)
         if excitations < max((self.states[0] - 1, *self.states[1:])):
             raise InputError(f"{self.basis} has too few excitations for {self.served}.")
-        from pyscf.dft import libxc
-
-        try:
-            libxc.parse_xc(self.functional)
-        except (KeyError, ValueError):
-            raise InputError(
-                f"PySCF has no functional {self.functional}: choose another."
-            ) from None
+        require_functional(self.functional)
 
     def compute(self, job: Job) -> dict[str, Array]:
         mol = molecule(job.numbers, job.positions, job.charge, self.basis)

@@ -152,7 +152,9 @@ def test_sharcs_own_interface_gives_the_labels_of_its_template(shared, tmp_path,
     script = Path(os.environ.get("SHARC", "/nonexistent"), "SHARC_LVC.py")
     if not script.is_file():
         pytest.skip("needs SHARC 4: set $SHARC to the folder of SHARC_LVC.py")
-    monkeypatch.setenv("PYTHONPATH", str(script.parents[1] / "lib"), os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(script.parents[1] / "lib"))
+    if subprocess.run(["python3", "-c", "import numba, pyscf"], capture_output=True).returncode:
+        pytest.skip("SHARC's interfaces need a python3 with numba and pyscf")
     source = shared / "data" / "raw" / "lvc_so2"
     _, *rest = (source / "LVC.template_3d_ST").read_text().splitlines()
     (tmp_path / "LVC.template").write_text("\n".join([str(source / "V0.txt"), *rest, ""]))
@@ -161,7 +163,7 @@ def test_sharcs_own_interface_gives_the_labels_of_its_template(shared, tmp_path,
     frames = [model.example() for _ in range(2)]
     for seed, atoms in enumerate(frames):
         atoms.rattle(0.03, seed)
-    method = {"program": "sharc", "command": [sys.executable, str(script)], "states": [3, 0, 3]}
+    method = {"program": "sharc", "command": ["python3", str(script)], "states": [3, 0, 3]}
     method |= {"files": list(tmp_path.glob("LVC.*")), "soc_convention": "columbus"}
     found, exact = label(method, frames, tmp_path / "labels")[0].labels, model.predict(frames).mean
     np.testing.assert_allclose(found.mixed_energies, exact.mixed_energies, atol=1e-5)
