@@ -36,8 +36,6 @@ def thermal(
     Their centre of mass is at rest where that of `atoms` is. There is no zero-point energy.
     `provider` may also be any ASE calculator.
     """
-    from ase.md.langevin import Langevin
-
     require_draw(count, temperature_k, seed)
     surface = surface_of(provider, atoms, state)
     return list(
@@ -62,6 +60,8 @@ def langevin_frames(
     warm_up_fs: float,
 ) -> Iterator[Atoms]:
     """The run goes on only when the next frame is asked for, so `surface` may change meanwhile."""
+    from ase.md.langevin import Langevin  # loads SciPy, which `--help` should not wait for
+
     require_free_molecule(atoms)
     if not TIMESTEP_FS <= interval_fs < np.inf:
         raise InputError(f"The interval is {interval_fs} fs: give {TIMESTEP_FS} or more.")
