@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.core.levels import SUPPLIED, Orbitals, in_slots, widest_slots
@@ -64,9 +65,14 @@ def _slots(train: list[Dataset], settings: Settings, model: LevelCommittee | Non
     occupied = min(occupied, settings.occupied_levels or occupied)
     empty = empty if settings.empty_levels is None else min(empty, settings.empty_levels)
     widest = Orbitals(occupied, empty, settings.window)
-    levels = np.concatenate([in_slots(data, widest).labels.energies for data in train])
+    train = [in_slots(data, widest) for data in train]
+    levels = np.concatenate([data.labels.energies for data in train])
     electrons = np.concatenate([[d.numbers.sum() - (d.charge or 0)] * len(d) for d in train])
-    used = (np.isfinite(levels) & ~widest.below_window(levels)).any(0)
+    known = np.isfinite(levels) & ~widest.below_window(levels)
+    if settings.baseline is not None:
+        baseline = model or SuppliedLevels(widest)
+        known &= np.isfinite(np.concatenate([_baseline_levels(d, baseline) for d in train]))
+    used = known.any(0)
     first, last = used.argmax(), len(used) - used[::-1].argmax()
     orbitals = Orbitals(occupied - first, last - occupied, settings.window)
     if len(orbitals) > MAX_LEVELS:
@@ -83,6 +89,13 @@ def _slots(train: list[Dataset], settings: Settings, model: LevelCommittee | Non
     return orbitals
 
 
+def _baseline_levels(data: Dataset, baseline: Provider) -> Array:
+    """In the slots of `data`."""
+    assert isinstance(data.states, Orbitals) and isinstance(baseline.states, Orbitals)
+    levels = [answer.mean.energies for _, answer in predictions(baseline, data, Request())]
+    return data.states.filled(np.concatenate(levels), baseline.states.occupied)
+
+
 def level_targets(data: Dataset, baseline: Provider | None) -> Dataset:
     """What the network learns: the levels less the baseline's, or else the levels themselves.
 
@@ -92,9 +105,7 @@ def level_targets(data: Dataset, baseline: Provider | None) -> Dataset:
     orbitals, levels = data.states, data.labels.energies
     assert isinstance(orbitals, Orbitals)
     if baseline is not None:
-        assert isinstance(baseline.states, Orbitals)
-        base = [answer.mean.energies for _, answer in predictions(baseline, data, Request())]
-        levels = levels - orbitals.filled(np.concatenate(base), baseline.states.occupied)
+        levels = levels - _baseline_levels(data, baseline)
         orbitals = Orbitals(orbitals.occupied, orbitals.empty)
     elif orbitals.window is not None:
         left_out = np.isfinite(levels).cumsum(1) == 0
