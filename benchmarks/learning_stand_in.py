@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from learning_real import show_round
 
 from ase_excited import analyze, learn, load, run_ensemble
 from ase_excited.sampling.wigner import ground_state_modes
@@ -26,15 +27,6 @@ def fresh_run(model, folder, trajectories):
     return whole.mean(), found.populations
 
 
-def show(one):
-    errors = "/".join(f"{1000 * one.errors.get(k, np.nan):.0f}" for k in ("energies", "gradients"))
-    print(
-        f"{one.calculations:6} labels  {one.trusted:4.0%} trusted  median survival "
-        f"{np.median(one.survival_fs):5.1f} fs  fresh MAE {errors} meV(/Å)",
-        flush=True,
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -48,7 +40,7 @@ def main():
         print(picks)
         budget = options.labels * (2 if picks == "random" else 1)
         own = study | {"picks": picks, "max_labels": budget}
-        learned = learn(own, options.folder / picks, on_round=show)
+        learned = learn(own, options.folder / picks, on_round=show_round, workers=1)
         labels = learned.rounds[-1].calculations
         run = options.folder / f"{picks}-{labels}"
         trusted, populations = fresh_run(learned.folder / "model.aex", run, options.trajectories)

@@ -38,12 +38,13 @@ def fit_to_template(template, output, steps):
     subprocess.run([sys.executable, "-m", "ase_excited", *command], check=True)
 
 
-def ensemble(folder, model, samples, time_fs, step_fs, *lines):
+def ensemble(folder, model, samples, time_fs, step_fs, *lines, state="S2"):
     """The share of each spin-free state in the active one, (trajectories, steps, S)."""
     states, populations, energies, trusted = load(model).states, [], [], []
     for index, atoms in enumerate(samples):
         run = folder / f"TRAJ_{index:05d}"
-        run_sharc(prepare(run, model, atoms, time_fs, *lines, step_fs=step_fs, seed=index + 1))
+        own = {"step_fs": step_fs, "seed": index + 1, "state": state}
+        run_sharc(prepare(run, model, atoms, time_fs, *lines, **own))
         mixing = recorded(run, "2 U matrix").view(complex).reshape(-1, *[states.n_sublevels] * 2)
         active = recorded(run, "8 states")[:, 0].astype(int) - 1
         weights = np.abs(mixing[np.arange(len(active)), :, active]) ** 2

@@ -36,8 +36,8 @@ def vibrating(atoms):
         yield atoms.positions + 0.03 * np.sin(step * rates)
 
 
-def prepare(folder, model, atoms, time_fs, *lines, step_fs=0.5, seed=1):
-    """A trajectory that starts in S2, with further input `lines`."""
+def prepare(folder, model, atoms, time_fs, *lines, step_fs=0.5, seed=1, state="S2"):
+    """A trajectory that starts in a singlet `state`, with further input `lines`."""
     committee = load(model)
     folder.mkdir(parents=True)
     table = np.c_[atoms.numbers, atoms.positions / units.Bohr, atoms.get_masses()]
@@ -49,7 +49,7 @@ def prepare(folder, model, atoms, time_fs, *lines, step_fs=0.5, seed=1):
         'geomfile "geom"\nveloc external\nvelocfile "veloc"',
         f"nstates {' '.join(map(str, counts))}",
         "charge " + " ".join(str((committee.charge or 0) + k % 2) for k in range(len(counts))),
-        f"state 3 mch\ncoeff auto\nrngseed {seed}",
+        f"state {committee.states.index(state) + 1} mch\ncoeff auto\nrngseed {seed}",
         f"ezero {committee.predict(atoms).mean.energies[0] / units.Hartree:.6f}",
         f"tmax {time_fs}\nstepsize {step_fs}\nnsubsteps 25\nsurf diagonal",
         "decoherence_scheme edc\ndecoherence_param 0.1\nekincorrect parallel_vel\nnogradcorrect",

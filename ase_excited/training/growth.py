@@ -21,6 +21,7 @@ GROWTH_STEPS, GROWTH_SHARE = 600, 0.5  # of the schedule; all frames take part a
 TELLING_FRAMES = 12
 NEARLY_SYMMETRIC = 0.06  # Å, root mean square; a frame's say falls by e with each third of it
 CLEAR = 0.5  # the cosine between a state's couplings and their images that settles its sign
+FAINT = 0.005  # squared, as the loss weighs it; a forbidden coupling shows the distortion's sign
 
 
 def grows(problem: Problem) -> bool:
@@ -52,12 +53,27 @@ def frames_so_far(problem: Problem, steps_done: int, share_done: float) -> Array
     return order[: round(FIRST_FRAMES * (len(order) / FIRST_FRAMES) ** progress)]
 
 
-def evident_signs(problem: Problem, element: Element) -> Array | None:
-    """Each state's character under `element`, (S,), if the first frames leave no doubt.
+def evident_signs(problem: Problem) -> list[Array | None]:
+    """Per generator, each state's character, (S,), if the first frames leave no doubt.
+
+    Close states change places from frame to frame, so one frame that tells all goes before a vote.
+    """
+    frames = _outward(problem)[:TELLING_FRAMES]
+    witnesses = [*np.eye(len(frames)), np.ones(len(frames))]
+    evidence = [_evidence(problem, frames, element) for element in problem.generators]
+    verdicts = (
+        [_characters(problem, *np.tensordot(weights, one, 1)) for one in evidence]
+        for weights in witnesses
+    )
+    return max(verdicts, key=lambda found: sum(signs is not None for signs in found))
+
+
+def _evidence(problem: Problem, frames: Array, element: Element) -> Array:
+    """(F, 2, S, S): the couplings' products with their images, and with themselves.
 
     Where `element` only turns the molecule, it multiplies a coupling by its states' characters.
     """
-    train, frames = problem.train, _outward(problem)[:TELLING_FRAMES]
+    train = problem.train
     states, order = train.states, list(element.order)
     positions = train.positions[frames] - train.positions[frames].mean(1, keepdims=True)
     images = element.parity * positions[:, order]
@@ -68,22 +84,22 @@ def evident_signs(problem: Problem, element: Element) -> Array | None:
     # About the axis of a linear molecule the turn is not fixed.
     telling = (misfits < NEARLY_SYMMETRIC) & (sizes[:, 1] > 0.01 * sizes[:, 0])
     say = telling * np.exp(-3 * misfits / NEARLY_SYMMETRIC)
-    agreement, total = np.zeros((2, len(states), len(states)))
+    sums = np.zeros((len(frames), 2, len(states), len(states)))
     for name in train.labels.keys() & {"scaled_nacs", "dipoles", "socs"}:
         vectors = train.labels[name][frames].numpy() * problem.weights[name]
         vectors = vectors.mT if name == "scaled_nacs" else vectors[:, :, None]
         moved = vectors[:, :, order] if name == "scaled_nacs" else vectors
         moved = moved @ turns[:, None] * (1 if name == "socs" else element.parity)
-        for sums, other in ((agreement, moved), (total, vectors)):
-            sums[packed_pairs(states, name)] += np.einsum("f,fpax,fpax->p", say, vectors, other)
-    agreement, total = (np.triu(sums, 1) + np.triu(sums, 1).T for sums in (agreement, total))
-    signs = best_signs(agreement)
-    # Each state must be sure, and so must each multiplicity against the others.
+        products = np.einsum("f,fpax,kfpax->fkp", say, vectors, [moved, vectors])
+        sums[..., *packed_pairs(states, name)] += products
+    return np.triu(sums, 1) + np.triu(sums, 1).mT
+
+
+def _characters(problem: Problem, agreement: Array, total: Array) -> Array | None:
+    """None unless each state is sure, and each multiplicity against the others."""
+    states, signs = problem.train.states, best_signs(agreement)
     blocks = [np.isin(states.multiplicities, spin) for spin in states.blocks]
-    groups = [*np.eye(len(states), dtype=bool), *(blocks if "socs" in train.labels else ())]
-    agreement *= np.outer(signs, signs)
-    for group in groups:
-        across = np.ix_(group, ~group)
-        if not (group.all() or agreement[across].sum() > CLEAR * total[across].sum()):
-            return None
-    return signs.astype(int)
+    groups = [*np.eye(len(states), dtype=bool), *(blocks if "socs" in problem.train.labels else ())]
+    margins = agreement * np.outer(signs, signs) - CLEAR * total
+    sure = all(group.all() or margins[np.ix_(group, ~group)].sum() > FAINT for group in groups)
+    return signs.astype(int) if sure else None

@@ -76,8 +76,8 @@ def _first_signs(problem: Problem) -> tuple[Signed, list[bool]]:
     served, basis = problem.basis.indices_of(problem.train.states), problem.basis
     even = [g._replace(signs=(1,) * len(basis)) for g in problem.generators]
     signed, evident = list(even), []
-    for index, generator in enumerate(even):
-        found, signs = evident_signs(problem, generator), np.ones(len(basis), int)
+    for index, (generator, found) in enumerate(zip(even, evident_signs(problem), strict=True)):
+        signs = np.ones(len(basis), int)
         signs[served] = 1 if found is None else found
         signed[index] = generator._replace(signs=tuple(signs.tolist()))
         evident.append(found is not None)
