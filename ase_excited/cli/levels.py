@@ -54,7 +54,7 @@ def columns(molecules: Sequence[Atoms], prediction: LevelPrediction) -> dict[str
 def json_lines(molecules: Sequence[Atoms], prediction: LevelPrediction) -> Iterator[str]:
     def listed(levels: Levels) -> dict[str, Any]:
         fields = {name: getattr(levels, name) for name in ("levels", *FRONTIER)}
-        return {k: np.where(np.isnan(v), None, v).tolist() for k, v in fields.items()}  # type: ignore[call-overload]
+        return {k: np.where(np.isnan(v), np.array(None), v).tolist() for k, v in fields.items()}
 
     orbitals = prediction.mean.states
     common = {"labels": orbitals.labels, "occupations": orbitals.occupations.tolist(), "unit": "eV"}
@@ -85,7 +85,7 @@ def describe_levels(molecules: Sequence[Atoms], prediction: LevelPrediction) -> 
     if len(molecules) == 1:
         orbitals, one = prediction.mean.states, prediction[0]
         rows = [["level", "energy (eV)", "occupation"]]
-        for k in np.flatnonzero(np.isfinite(one.mean.levels))[::-1]:
+        for k in np.flatnonzero(np.isfinite(one.mean.levels))[::-1].tolist():
             rows.append([orbitals[k], _cell(one, "levels", k), f"{orbitals.occupations[k]:g}"])
         parts += ["", table(rows)]
     doubts = sorted(prediction.doubts.items())

@@ -119,7 +119,7 @@ def _photoemission(
     columns = {"binding_energy_eV": spectrum.energies, "intensity_per_eV": spectrum.intensity}
     columns |= {f"{name}_per_eV": v for name, v in errors.items() if v is not None}
     if measured is not None:
-        scaled = np.interp(spectrum.energies, *measured, left=np.nan, right=np.nan)
+        scaled = np.interp(spectrum.energies, measured[0], measured[1], left=np.nan, right=np.nan)
         columns["measured_scaled"] = np.where(np.isnan(scaled), "", scaled.round(6).astype(str))
     write_csv(arguments.output, columns)
     if picture:

@@ -89,7 +89,8 @@ def _frame(record: Record, names: dict[str, str], options: ReadOptions) -> dict[
         raise InputError("Its positions are not finite.")
     charge = stated_charge("It", [values.get("charge", options.charge)]) or 0
     electrons = closed_shell_electrons(numbers, charge, values)
-    frame = {"numbers": numbers[order], "positions": record.positions[order], "charge": charge}
+    frame: dict[str, Any] = {"numbers": numbers[order], "positions": record.positions[order]}
+    frame["charge"] = charge
     frame["energies"], frame["occupied"] = listed_levels(values, "levels")
     if 2 * frame["occupied"] > electrons:
         raise InputError(f"{electrons} electrons cannot fill {frame['occupied']} levels.")

@@ -42,7 +42,8 @@ def fit_round(
         plans["fresh.aex"], fresh_size = (FRESH_EFFORT * steps, {}), size
     for name, (effort, own) in plans.items():
         if not (folder / name).exists():
-            settings = DEFAULTS | own | ({} if "minutes" in study.training else {"steps": effort})
+            settings: dict[str, Any] = DEFAULTS | own
+            settings |= {} if "minutes" in study.training else {"steps": effort}
             settings |= study.training | {"seed": study.seed + size}
             train(data, folder / name, progress=False, **pool, **settings)
     fits = [read_model_file(folder / name) for name in plans]

@@ -112,9 +112,10 @@ class _Loop:
         start = study.geometry
         self.start = start_of_dynamics(start) if isinstance(start, Path) else start
         first = self.start[0] if isinstance(self.start, list) and self.start else self.start
-        self.atoms = first.atoms if isinstance(first, NormalModes) else first
-        if not isinstance(self.atoms, Atoms) or len(self.atoms) < 2:
+        atoms = first.atoms if isinstance(first, NormalModes) else first
+        if not isinstance(atoms, Atoms) or len(atoms) < 2:
             raise InputError("geometry must name the file of a molecule of two or more atoms.")
+        self.atoms = atoms
         require_free_molecule(self.atoms)
         self.numbers, self.charge = self.atoms.numbers, study.reference.charge_of(self.atoms)
         if folder.is_dir() and not (folder / "labels").is_dir() and any(folder.glob("[!.]*")):
@@ -281,10 +282,11 @@ class _Loop:
                 order = np.random.default_rng(seed).permutation(len(start))
                 start = [start[k] for k in np.resize(order, study.trajectories)]
             elif isinstance(start, Atoms):
+                geometry = start
                 try:
-                    start = ground_state_modes(model, start)
+                    start = ground_state_modes(model, geometry)
                 except InputError:
-                    start, true_start = rough_modes(start), False
+                    start, true_start = rough_modes(geometry), False
             run_ensemble(
                 model,
                 start,

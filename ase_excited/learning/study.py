@@ -90,7 +90,9 @@ def open_study(source: Mapping[str, Any] | str | os.PathLike[str]) -> Study:
         if own := values.keys() & _OWN[name]:
             raise InputError(f"{where}{name}: the loop sets {own.pop()} itself; leave it out.")
         parsed = checked(schema, values, f"{where}{name}: ")
-        if name == "training" and (parsed.members < 2 or parsed.backbone == "kernel"):
+        if isinstance(parsed, TrainingSettings) and (
+            parsed.members < 2 or parsed.backbone == "kernel"
+        ):
             raise InputError(f"{where}training: the loop needs two or more networks.")
     changes: dict[str, Any] = {"reference": method}
     for name in ("geometries", "flagged", "data"):

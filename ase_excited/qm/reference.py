@@ -39,10 +39,12 @@ class Reference:
         opened = open_method(method)
         if not isinstance(opened, StateMethod):
             raise InputError("This method gives no electronic states: use it with `label`.")
-        self.sources = (os.fspath(method),) if isinstance(method, str | os.PathLike) else ()
-        if folder is None and not self.sources:
+        self.sources: tuple[str, ...] = ()
+        if isinstance(method, str | os.PathLike):
+            self.sources, folder = (os.fspath(method),), folder or folder_beside(Path(method))
+        if folder is None:
             raise InputError("Name a folder in which the reference results are kept.")
-        self.store = LabelStore(folder or folder_beside(Path(self.sources[0])), opened)
+        self.store = LabelStore(folder, opened)
         self.method, self.states, self._pool = opened, opened.served, (workers, executor)
         self.quantities = opened.wanted | {"energies"}
         if "nacs" in opened.wanted:

@@ -87,8 +87,10 @@ class LabelStore:
                 ]
                 scratch.write_text("\n".join([outcome, "", *rows, ""]), encoding="utf-8")
             else:
-                about = {"numbers": job.numbers, "positions": job.positions, "charge": job.charge}
-                np.savez_compressed(scratch, allow_pickle=False, **about, **outcome)
+                about = {"numbers": job.numbers, "positions": job.positions}
+                np.savez_compressed(
+                    scratch, allow_pickle=False, charge=job.charge, **about, **outcome
+                )
 
     def geometries(self) -> dict[str, Job]:
         """Every labelled geometry, by key."""

@@ -149,7 +149,8 @@ class LevelCommittee(Committee):
                 by_size.setdefault(len(atoms), []).append(index)
             except InputError as error:
                 failures[index] = error.clause
-        levels, doubts = np.full((len(molecules), self.n_members, len(self.states)), np.nan), {}
+        levels = np.full((len(molecules), self.n_members, len(self.states)), np.nan)
+        doubts: dict[int, str] = {}
         for size, same in by_size.items():
             for frames in np.array_split(
                 same, min(len(same), len(same) * size // ATOMS_PER_CALL + 1)

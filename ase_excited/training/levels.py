@@ -73,7 +73,7 @@ def _slots(train: list[Dataset], settings: Settings, model: LevelCommittee | Non
         baseline = model or SuppliedLevels(widest)
         known &= np.isfinite(np.concatenate([_baseline_levels(d, baseline) for d in train]))
     used = known.any(0)
-    first, last = used.argmax(), len(used) - used[::-1].argmax()
+    first, last = int(used.argmax()), len(used) - int(used[::-1].argmax())
     orbitals = Orbitals(occupied - first, last - occupied, settings.window)
     if len(orbitals) > MAX_LEVELS:
         raise InputError(

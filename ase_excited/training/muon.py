@@ -63,5 +63,5 @@ class Optimiser:
             updates = torch.cat([slopes[name] for name in names])
             updates = _orthogonalised(updates.bfloat16() if coarse else updates).split(shape[0])
             for name, update in zip(names, updates, strict=True):
-                parameter = self.parameters[name].mul_(1 - learning_rate * weight_decay)
-                parameter.sub_(update, alpha=learning_rate)
+                decayed = self.parameters[name].mul_(1 - learning_rate * weight_decay)
+                decayed.sub_(update, alpha=learning_rate)
