@@ -13,7 +13,7 @@ from ase_excited import load, read_dataset
 from ase_excited.io.figures import figure
 
 DATA, SIZES = "water_pbe0.npz", (50, 200, 800)
-STEPS = 3000
+STEPS = 2000
 CREDIT = "PBE0/def2-TZVP and G0W0@PBE0 levels, computed with PySCF for ase_excited"
 
 
@@ -24,8 +24,8 @@ def chains(folder):
         for size in SIZES
     ]
     heads += [{f"water_{head}_painn": {"backbone": "painn", "head": head}} for head in HEADS[1:]]
-    committee = {"backbone": "schnet", "members": 4, "credit": CREDIT}
-    correction = {"data": "water_g0w0.npz", "baseline": folder / "water_pbe0.aex", "steps": 1500}
+    committee = {"backbone": "schnet", "features": 32, "blocks": 2, "members": 4, "credit": CREDIT}
+    correction = {"data": "water_g0w0.npz", "baseline": folder / "water_pbe0.aex"}
     bundled = {"water_pbe0": committee, "water": committee | correction}
     common = {"data": DATA, "steps": STEPS}
     return [{name: common | own for name, own in chain.items()} for chain in [bundled, *heads]]
