@@ -7,7 +7,7 @@ from pathlib import Path
 from ase import Atoms
 
 from ase_excited.core.errors import InputError
-from ase_excited.io.atomic import atomic_path
+from ase_excited.io.atomic import atomic_path, require_folder
 from ase_excited.sampling.files import read_start
 from ase_excited.sampling.modes import NormalModes
 
@@ -57,15 +57,9 @@ def geometry_of(centre: NormalModes | Atoms) -> Atoms:
 
 
 def require_writable(path: Path, suffixes: Iterable[str] = FORMATS) -> None:
-    """Refuse an output that would fail only after the work is done."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{path} must end in {' or '.join(suffixes)}.")
     require_folder(path)
-
-
-def require_folder(path: Path) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written: name a file in a folder that exists.")
 
 
 def write_frames(path: Path, frames: Iterable[Atoms]) -> None:

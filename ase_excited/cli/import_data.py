@@ -12,7 +12,6 @@ from pathlib import Path
 
 from ase_excited.cli.data_options import add_data_options, read_all_data
 from ase_excited.cli.data_plots import plot_checks
-from ase_excited.cli.geometry_files import require_folder
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.data.merging import merge
@@ -20,6 +19,7 @@ from ase_excited.data.phases import correct_phases
 from ase_excited.data.report import DataWarning, describe
 from ase_excited.data.splits import with_joint_splits
 from ase_excited.data.storing import append_datasets, replace_datasets
+from ase_excited.io.atomic import require_folder
 from ase_excited.io.dataset_file import is_dataset_file
 
 

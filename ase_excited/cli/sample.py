@@ -14,6 +14,7 @@ from ase.calculators.calculator import BadConfiguration, get_calculator_class
 from ase_excited.cli import geometry_files as files
 from ase_excited.core.errors import InputError
 from ase_excited.core.provider import Provider
+from ase_excited.io.atomic import require_folder
 from ase_excited.io.initconds import write_initconds
 from ase_excited.qm.providers import open_provider
 from ase_excited.runtime.committee import Committee
@@ -104,7 +105,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output = arguments.output
     for_sharc = "initconds" in output.name.lower() and output.suffix.lower() not in files.FORMATS
-    (files.require_folder if for_sharc else files.require_writable)(output)
+    (require_folder if for_sharc else files.require_writable)(output)
     model = open_provider(arguments.model) if arguments.model else None
     centre = files.read_centre(arguments.geometry, arguments.frame, arguments.mass)
     work = {"wigner": _draw, "thermal": _draw, "modes": _scan, "scan": _scan}.get(

@@ -9,6 +9,7 @@ from pathlib import Path
 from ase_excited.cli import geometry_files as files
 from ase_excited.cli.data_options import add_data_options, read_data
 from ase_excited.core.errors import InputError
+from ase_excited.io.atomic import require_folder
 from ase_excited.io.lvc_writer import write_template
 from ase_excited.runtime.loading import load
 from ase_excited.sampling.vibronic import fit_vibronic
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if bool(arguments.model) == bool(arguments.data):
         raise InputError("Give either a MODEL or --data.")
-    files.require_folder(arguments.output)
+    require_folder(arguments.output)
     start = files.read_centre(arguments.geometry, arguments.frame, arguments.mass)
     source = load(arguments.model) if arguments.model else read_data(arguments.data, arguments)
     template = fit_vibronic(source, start, arguments.states)

@@ -28,3 +28,11 @@ class UntrustedGeometryError(AseExcitedError, RuntimeError):
 
 class UntrustedGeometryWarning(UserWarning):
     """The model does not trust a geometry, and the calculation goes on."""
+
+
+def newer_format(path: object, kind: str, version: object, newest: int) -> str:
+    """The message for a stored file of a later release."""
+    return (
+        f"{path} uses {kind} format {version}, but this release reads up to {newest}. "
+        "Upgrade ase_excited to open it."
+    )

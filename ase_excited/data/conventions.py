@@ -11,6 +11,7 @@ from ase_excited.data.close_pairs import ClosePairs
 from ase_excited.io.raw import Raw, ReadOptions, flag
 from ase_excited.io.units import has_energy, unit_factor
 
+USUAL, INFERRED = "usual for this format", "inferred"  # the reasons that nothing has confirmed
 PRODUCT_UNITS = ("eV/angstrom", "hartree/bohr", "hartree/angstrom", "eV/bohr")
 
 
@@ -50,7 +51,7 @@ class Conventions:
             measured, how = self.shown[name], "the other frames of the file"
         stated, given = self.raw.stated.get(name), getattr(self.options, name)
         usual = self.raw.usual.get(name) or default
-        custom = "usual for this format" if name in self.raw.usual else "inferred"
+        custom = USUAL if name in self.raw.usual else INFERRED
         claims = {"stated by the file": stated, "as given": given, custom: usual}
         if not self.options.check:
             claims = {"as given": given} | claims

@@ -1,5 +1,6 @@
 """A data set in words."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 from ase.symbols import Symbols
 
 from ase_excited.core.dataset import SPLITS, Dataset
+from ase_excited.data.conventions import INFERRED, USUAL
 from ase_excited.data.merging import system_of
 from ase_excited.data.phases import sign_sets
-from ase_excited.io.raw import LABELS
+from ase_excited.io.raw import LABELS, flag
 
 _MAX_LISTED = 5
 
@@ -73,6 +75,23 @@ def _collection_rows(datasets: Sequence[Dataset]) -> list[tuple[str, str]]:
 def listed(datasets: Sequence[Dataset], key: str) -> list[Any]:
     """All that their provenance lists as "sources", "notes", "doubts", "losses" or "set_aside"."""
     return [entry for dataset in datasets for entry in dataset.provenance.get(key, [])]
+
+
+def warn_of_assumptions(datasets: Sequence[Dataset]) -> None:
+    """Name the units and signs that nothing confirmed, for a user who has not seen the report."""
+    assumed = {
+        f"{flag(name)} {text.partition(' (')[0]}"
+        for source in listed(datasets, "sources")
+        for name, text in source.get("conventions", {}).items()
+        if text.endswith((f"({USUAL})", f"({INFERRED})"))
+    }
+    if assumed:
+        warnings.warn(
+            f"The data were read as if with {', '.join(sorted(assumed))}, which nothing confirms. "
+            "A wrong unit or sign would be learnt, so check these against the files.",
+            DataWarning,
+            stacklevel=4,
+        )
 
 
 def what_was_left_out(datasets: Sequence[Dataset], limit: int) -> list[str]:

@@ -18,7 +18,7 @@ from ase import Atoms
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.errors import InputError
+from ase_excited.core.errors import InputError, newer_format
 from ase_excited.core.states import States
 from ase_excited.dynamics.segment import Segment
 from ase_excited.dynamics.settings import Settings
@@ -201,8 +201,5 @@ def _read_manifest(folder: Path) -> Manifest:
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged: restore it, or start a new run.") from None
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} uses run format {version}, but this release reads up to {FORMAT_VERSION}. "
-            "Upgrade ase_excited to open it."
-        )
+        raise InputError(newer_format(path, "run", version, FORMAT_VERSION))
     return checked(Manifest, values, f"{path}: ")

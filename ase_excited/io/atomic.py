@@ -8,6 +8,12 @@ from pathlib import Path
 from ase_excited.core.errors import InputError
 
 
+def require_folder(path: Path) -> None:
+    """Refuse an output that would fail only after the work is done."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: name a file in a folder that exists.")
+
+
 @contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path, with the same suffix, that replaces `path` if the block succeeds."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import SPLITS, Dataset
-from ase_excited.core.errors import InputError
+from ase_excited.core.errors import InputError, newer_format
 from ase_excited.core.levels import Orbitals
 from ase_excited.core.properties import UNITS, Properties, scaled_from_nacs
 from ase_excited.core.states import States
@@ -91,10 +91,7 @@ def read_dataset_file(path: Path) -> list[Dataset]:
             ]
     except (KeyError, ValueError, TypeError) as error:
         raise InputError(f"{path} is damaged ({error}). Import its sources again.") from None
-    raise InputError(
-        f"{path} uses data format {version}, but this release reads up to {VERSION}. Upgrade "
-        "ase_excited to open it."
-    )
+    raise InputError(newer_format(path, "data", version, VERSION))
 
 
 def _dataset(molecule: dict[str, Any], arrays: dict[str, Array]) -> Dataset:

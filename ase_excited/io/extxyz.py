@@ -9,7 +9,7 @@ import numpy as np
 from ase.data import chemical_symbols
 
 from ase_excited.core.dataset import SPLITS, Dataset
-from ase_excited.core.errors import InputError
+from ase_excited.core.errors import InputError, newer_format
 from ase_excited.core.levels import Orbitals
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
@@ -107,10 +107,7 @@ def _settings(path: Path, records: list[Record]) -> dict[str, Any]:
                     f"{record.values[name]}. Keep such frames in separate files."
                 )
     if not isinstance(version := settings.get(_VERSION_KEY, 0), int) or version > VERSION:
-        raise InputError(
-            f"{path} uses version {version} of our xyz keys, but this release reads up to "
-            f"{VERSION}. Upgrade ase_excited to open it."
-        )
+        raise InputError(newer_format(path, "xyz", version, VERSION))
     return settings
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.errors import ModelFileError
+from ase_excited.core.errors import ModelFileError, newer_format
 from ase_excited.io.atomic import atomic_path
 
 FORMAT = "ase_excited model"
@@ -56,10 +56,7 @@ def read_model_file(path: Path) -> ModelFile:
         if description.pop("format") != FORMAT:
             raise ValueError("it is of another format")
         if (version := description.pop("version")) > VERSION:
-            raise ModelFileError(
-                f"{path} uses model format {version}, but this release reads up to {VERSION}. "
-                "Upgrade ase_excited to open it."
-            )
+            raise ModelFileError(newer_format(path, "model", version, VERSION))
 
         def folder(name: str) -> dict[str, bytes]:
             entries = [entry for entry in archive.namelist() if entry.startswith(f"{name}/")]

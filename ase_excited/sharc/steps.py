@@ -15,7 +15,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ase_excited.core.arrays import Array
-from ase_excited.core.errors import InputError
+from ase_excited.core.errors import InputError, newer_format
 from ase_excited.core.provider import Memory
 from ase_excited.io.atomic import atomic_path
 
@@ -53,10 +53,7 @@ class Steps:
         try:
             _, _, version, newest = file.readline(100).split()
             if int(version) > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.path} has format {int(version)}, but this release reads up to "
-                    f"{FORMAT_VERSION}: upgrade ase_excited."
-                )
+                raise InputError(newer_format(self.path, "step", int(version), FORMAT_VERSION))
             self.owner, self._memory_keys, self._record = _described(file.readline(100_000))
             self.newest, self._start = int(newest), file.tell()
         except InputError:

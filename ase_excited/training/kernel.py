@@ -21,7 +21,7 @@ from ase_excited.core.errors import TrainingError
 from ase_excited.models.symmetry import automorphisms, choose_generators, closure
 from ase_excited.runtime.kernel import gaussians, incidence, inverse_distances
 from ase_excited.runtime.model_file import ModelFile
-from ase_excited.training.coverage import commonest_bonds, in_model_order, molecule_range
+from ase_excited.training.coverage import molecule_range
 from ase_excited.training.material import Material
 from ase_excited.training.settings import Settings
 
@@ -116,9 +116,9 @@ def _solve(equations: Array, state_width: float, ridge: float) -> Array:
 
 def fit_kernel(material: Material, settings: Settings, deadline: float) -> ModelFile:
     """σ, σ_s and λ are chosen on the validation frames. Past `deadline` no further σ is tried."""
-    numbers, random = material.train[0].numbers, np.random.default_rng(settings.seed)
-    bonds = commonest_bonds(material.train[0])
-    data, val = (in_model_order(part[0], numbers, bonds) for part in (material.train, material.val))
+    (data,), (val,), bonds = material.train, material.val, material.bonds
+    assert bonds is not None
+    numbers, random = data.numbers, np.random.default_rng(settings.seed)
     symmetries = automorphisms(numbers, bonds)
     group = closure(choose_generators(numbers, symmetries, settings.max_symmetries))
     orders = [np.array(element.order) for element in group if element.parity == 1]

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from ase_excited.core.arrays import Array
 from ase_excited.core.dataset import Dataset
 from ase_excited.core.errors import InputError
 from ase_excited.core.geometry import screen
@@ -13,6 +14,7 @@ from ase_excited.core.levels import Orbitals
 from ase_excited.core.neighbours import DENSE_ATOMS
 from ase_excited.core.states import States
 from ase_excited.data.merging import system_of
+from ase_excited.training.coverage import commonest_bonds, in_model_order
 from ase_excited.training.settings import Settings
 
 MIN_FRAMES = 10
@@ -22,17 +24,25 @@ MOLECULAR = ("descriptors", "kernel")
 
 @dataclass(eq=False)
 class Material:
-    """One data set per system in each list, none of them empty."""
+    """One data set per system in each list, none of them empty.
+
+    A backbone for one molecule has `bonds`, a mask over the pairs of atoms. Each frame's atoms are
+    then in the order that serving maps them to.
+    """
 
     train: list[Dataset]
     val: list[Dataset]
     backbone: str
     states: States
     charge: int | None
+    bonds: Array | None
 
 
-def gather(datasets: Sequence[Dataset], settings: Settings) -> Material:
-    """`datasets` must be split. Their test frames are not looked at."""
+def gather(datasets: Sequence[Dataset], settings: Settings, bonds: Array | None = None) -> Material:
+    """`datasets` must be split. Their test frames are not looked at.
+
+    With a trained model's `bonds`, their atoms are in its order already.
+    """
     train, val = ([data.part(name) for data in datasets] for name in ("train", "val"))
     train = training_frames(train, settings)
     train, val = ([data for data in part if len(data)] for part in (train, val))
@@ -53,7 +63,11 @@ def gather(datasets: Sequence[Dataset], settings: Settings) -> Material:
     _require_usable("training", train)
     _require_usable("validation", val, every_state=not isinstance(first.states, Orbitals))
     charge = next((data.charge for data in datasets if data.charge is not None), None)
-    return Material(train, val, _backbone(datasets, settings.backbone), first.states, charge)
+    backbone = _backbone(datasets, settings.backbone)
+    if backbone in MOLECULAR and bonds is None:
+        bonds = commonest_bonds(first)
+        train, val = ([in_model_order(part[0], first.numbers, bonds)] for part in (train, val))
+    return Material(train, val, backbone, first.states, charge, bonds)
 
 
 def training_frames(datasets: list[Dataset], settings: Settings) -> list[Dataset]:

@@ -16,13 +16,7 @@ from ase_excited.models.network import Network
 from ase_excited.models.stack import Stack
 from ase_excited.models.storage import build_network
 from ase_excited.models.symmetry import Element, automorphisms, choose_generators, closure
-from ase_excited.runtime.model_file import ModelFile
-from ase_excited.training.coverage import (
-    commonest_bonds,
-    element_range,
-    in_model_order,
-    molecule_range,
-)
+from ase_excited.training.coverage import element_range, molecule_range
 from ase_excited.training.material import Material
 from ase_excited.training.settings import Settings
 from ase_excited.training.targets import Targets, make_targets, packed_labels
@@ -122,8 +116,7 @@ class Problem:
         return bool(self.generators) and 2 * len(self.orders) > len(closure(self.generators))
 
 
-def prepare(material: Material, settings: Settings, start: ModelFile | None = None) -> Problem:
-    """With a `start`, the network keeps that model's bond graph."""
+def prepare(material: Material, settings: Settings) -> Problem:
     train, val, states = material.train, material.val, material.states
     # Mixing with spare states would spoil a lone state's sum over the atoms.
     intensive = isinstance(states, Orbitals)
@@ -140,11 +133,8 @@ def prepare(material: Material, settings: Settings, start: ModelFile | None = No
         include={"widths", "features", "blocks", "radial_functions", "cutoff"}
     )
     generators: list[Element] = []
-    if material.backbone == "descriptors":
-        numbers = np.array(layout["numbers"])
-        bonds = commonest_bonds(train[0]) if start is None else start.arrays["bonds"]
-        if start is None:
-            train, val = ([in_model_order(part[0], numbers, bonds)] for part in (train, val))
+    if material.bonds is not None:
+        numbers, bonds = train[0].numbers, material.bonds
         orders = automorphisms(numbers, bonds)
         arrays = molecule_range(train[0], bonds, orders)
         generators = choose_generators(numbers, orders, settings.max_symmetries)

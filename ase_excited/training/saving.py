@@ -22,7 +22,6 @@ from ase_excited.runtime.graphs import Graphs, MemberGraphs, Runner
 from ase_excited.runtime.loading import committee_of, corrected, serve
 from ase_excited.runtime.model_file import ModelFile, write_model_file
 from ase_excited.training.calibration import calibrate
-from ase_excited.training.coverage import in_model_order
 from ase_excited.training.differences import baseline_files
 from ase_excited.training.material import Material
 from ase_excited.training.problem import Problem
@@ -125,10 +124,7 @@ def save_model(
 
 
 def _example(data: Dataset, model: ModelFile) -> dict[str, Any]:
-    """The frame of lowest energy or of the most typical levels, in the model's order of atoms."""
-    numbers = np.array(model.description.get("numbers", data.numbers))
-    if "bonds" in model.arrays:
-        data = in_model_order(data, numbers, model.arrays["bonds"])
+    """The frame of lowest energy or of the most typical levels."""
     energies = data.labels.energies
     if isinstance(data.states, Orbitals):
         energies = np.nan_to_num(energies)

@@ -10,7 +10,9 @@ from ase_excited.core.errors import InputError
 from ase_excited.core.provider import Provider
 from ase_excited.data.reading import read_datasets
 from ase_excited.data.realigning import realigned
+from ase_excited.data.report import warn_of_assumptions
 from ase_excited.data.splits import with_joint_splits
+from ase_excited.io.atomic import require_folder
 from ase_excited.io.config import checked
 from ase_excited.models.serving import require_device, single_precision
 from ase_excited.runtime.committee import Committee
@@ -46,10 +48,10 @@ def train(
     """
     began = time.monotonic() if began is None else began
     chosen, output = checked(Settings, settings), Path(output)
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"{output} cannot be written: name a file in a folder that exists.")
+    require_folder(output)
     require_device(chosen.device)
     datasets = with_joint_splits([realigned(one) for one in read_datasets(data)], chosen.seed)
+    warn_of_assumptions(datasets)
     start = baseline = None
     if levels := are_levels(datasets, chosen):
         datasets, baseline = slotted(datasets, chosen)
@@ -62,7 +64,9 @@ def train(
     if chosen.start_from is not None:
         start, chosen = open_start(chosen, datasets)
         datasets = [mapped(one, start) for one in datasets]
-    material = learned = gather(datasets, chosen)
+    material = learned = gather(
+        datasets, chosen, None if start is None else start.arrays.get("bonds")
+    )
     chosen = chosen.model_copy(update={"backbone": material.backbone})
     if levels or baseline is not None:
         targets: Any = level_targets if levels else differences
@@ -73,7 +77,7 @@ def train(
     if material.backbone == "kernel":
         model = fit_kernel(learned, chosen, began + 45 * chosen.minutes)
     else:
-        problem = prepare(learned, chosen, start)
+        problem = prepare(learned, chosen)
         network = None if start is None else adopt(start, problem)
         checkpoint = Checkpoint(output, problem)
         network, history = run_schedule(problem, network, checkpoint, began, progress, executor)

@@ -186,7 +186,7 @@ def test_the_first_format_of_saved_steps_opens_and_a_newer_one_is_refused(tmp_pa
     np.testing.assert_allclose(step.positions, molecule().positions)
     np.testing.assert_allclose(step.memory["vectors"][0, 0], np.eye(5), atol=1e-12)
     (tmp_path / FILE_NAME).write_bytes(kept.replace(b"steps 1", b"steps 2", 1))
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
         Steps(tmp_path)
 
 
