@@ -1,9 +1,11 @@
 """Faults that users of related programs have met, where no other test covers them."""
 
 import json
+import warnings
 import zipfile
 from dataclasses import replace
 
+import ase.io
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,7 @@ from vibronic import EPSILON, molecule, write_template
 
 from ase_excited import ExcitedStateCalculator, load, read_dataset
 from ase_excited.core.spin import soc_norms
+from ase_excited.data.report import DataWarning
 from ase_excited.io.extxyz import write_extxyz
 from ase_excited.io.geometry import read_geometries
 from ase_excited.runtime.loading import locate
@@ -86,6 +89,26 @@ def test_another_seed_gets_another_split_in_the_same_place(tmp_path):
         for seed in (0, 1, 0)
     ]
     assert np.array_equal(seen[0], seen[2]) and not np.array_equal(seen[0], seen[1])
+
+
+def test_a_fit_names_the_units_that_nothing_confirms(tmp_path):
+    frames = []
+    for frame in cone_data(30):
+        frames.append(frame.atoms)
+        frames[-1].info = {"energies": frame.energies, "dipoles": np.full((2, 2, 3), 0.1)}
+    ase.io.write(tmp_path / "a.xyz", frames)
+    with pytest.warns(DataWarning, match=r"--dipole-unit e\*angstrom.*nothing confirms"):
+        fit(tmp_path / "a.xyz", tmp_path / "a.aex", backbone="kernel")
+    flags = {"length_unit": "angstrom", "energy_unit": "eV", "ignore": ["dipoles"]}
+    with warnings.catch_warnings(action="error", category=DataWarning):
+        fit(read_dataset(tmp_path / "a.xyz", **flags), tmp_path / "a.aex", backbone="kernel")
+
+
+def test_a_spread_that_nothing_judges_is_pointed_out(tmp_path):
+    files = [write_template(tmp_path), write_template(tmp_path, "other", shift=0.01)]
+    assert "no thresholds" in load(files).notes[0] and not load(files[0]).notes
+    with pytest.warns(UserWarning, match="no effect"):
+        ExcitedStateCalculator(files[0], thresholds={"energies": 0.1})
 
 
 @pytest.mark.parametrize("label", ["D", "d", "D1", "D_2"])

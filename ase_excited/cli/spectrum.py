@@ -92,6 +92,11 @@ def _uv(
         start = wigner(start, *_draw(arguments))
     elif len(start) == 1:
         start = wigner(ground_state_modes(model, start[0]), *_draw(arguments))
+    elif arguments.temperature or arguments.mass:
+        raise InputError(
+            f"{arguments.geometry} holds many geometries, which are used as they are: leave out "
+            "--temperature and --mass, or give one geometry to draw from."
+        )
     spectrum = absorption(model, start, arguments.fwhm)
     _write_uv(spectrum, arguments.output)
     if picture:

@@ -1,5 +1,6 @@
 """The committee: the provider that serves the members of one or more models as one."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -61,6 +62,10 @@ class Committee:
             for name in UNITS
             if any(name in part.thresholds for part in parts)
         }
+        if sources[1:] and not self.thresholds:
+            self.notes.append(
+                "These files bring no thresholds: give some, or no spread is too large."
+            )
         # Factors fitted to one file's spread say nothing about the spread between files.
         self.calibration = {} if parts[1:] else first.calibration
         self._unaveraged = {"overlaps"}
@@ -86,6 +91,8 @@ class Committee:
         for name, limit in thresholds.items():
             if not (isinstance(limit, int | float) and limit >= 0):
                 raise InputError(f"The threshold for {name} is {limit!r}: give a number from 0 up.")
+        if thresholds and self.n_members == 1:
+            warnings.warn("Thresholds have no effect: one member has no spread.", stacklevel=2)
         changed = copy(self)
         changed.thresholds = self.thresholds | dict(thresholds)
         return changed

@@ -66,3 +66,6 @@ def test_the_command_writes_a_table_and_a_plot(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "uv.png").read_bytes().startswith(b"\x89PNG")
     assert main([*command, "uv.png"]) == 1
     assert "must end in .csv" in capsys.readouterr().err
+    molecule(0.02).write("start.xyz", append=True)
+    assert main([*command, "warm.csv", "--temperature", "300"]) == 1
+    assert "used as they are" in capsys.readouterr().err
