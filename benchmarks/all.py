@@ -76,6 +76,10 @@ def rows():
     spectrum = "spectrum uv ch2nh2 @start.xyz -n {n} -o out.csv"
     hop = "run ch2nh2 @start.xyz --trajectories {n} " + HOP
     spins = f"run @butadiene-15-0-15.template @butadiene.xyz --trajectories 100 {HOP}"
+    pushed = "sample metadynamics ch2nh2 @start.xyz -n {n} -o out.xyz"
+    label = "label @stand-in.yaml @geometries-{n}.xyz --folder kept --workers 1 -o out.npz"
+    screen = "predict water @waters-{n}.xyz -o out.csv"
+    levels = "spectrum photoemission water @waters-{n}.xyz -o out.csv"
     return [
         *table,
         *commands("spectrum uv", "frames", (2000, 20_000), spectrum),
@@ -87,6 +91,11 @@ def rows():
         Row("run 10 fs", "command", "100, 30 states with SOCs", spins),
         Row("hopping step", "ASE", "1 trajectory", "hop_alone", "spainn ch2nh2"),
         Row("hopping step", "Python", "1 of 128 trajectories", "hop_together", "spainn ch2nh2"),
+        *commands("metadynamics", "frames", (10, 100), pushed),
+        *commands("label by a model", "frames", (100, 1000), label),
+        Row("learn by a model", "command", "60 labels", "learn @study.yaml --workers 1 -o out"),
+        *commands("screen levels", "molecules", FRAMES, screen),
+        *commands("photoemission", "frames", (1, 2000, 20_000), levels),
     ]
 
 

@@ -5,6 +5,8 @@ geometries-N.xyz            N Wigner samples of CH2NH2+
 labels-N.npz, labels-N.xyz  those with the bundled committee's labels
 MOLECULE-STATES.template    a random vibronic model, with STATES as in 15-0-15
 MOLECULE-STATES.aex         the default committee, barely trained on that: it costs the same to call
+waters-N.xyz                N shaken water molecules
+stand-in.yaml, study.yaml   the bundled committee as a reference method, and a short study with it
 painn.aex                   a PaiNN committee, barely trained on fulvene
 """
 
@@ -14,6 +16,7 @@ from pathlib import Path
 
 import ase.io
 import numpy as np
+import yaml
 from ase import Atoms
 from ase.build import molecule
 
@@ -27,6 +30,8 @@ from ase_excited.io.lvc_writer import write_template
 from ase_excited.sampling.modes import modes_from_hessian
 from ase_excited.sampling.vibronic import fit_vibronic
 from ase_excited.sampling.wigner import ground_state_modes, wigner
+
+STUDY = {"state": "S0", "time_fs": 20, "trajectories": 40, "max_labels": 60}
 
 
 def geometry(name):
@@ -83,6 +88,15 @@ def make(path):
     if kind == "labels":
         write = write_extxyz if path.suffix == ".xyz" else write_dataset_file
         write(path, [labelled(load("ch2nh2"), samples(int(count)))])
+    elif kind == "waters":
+        water = geometry("H2O")
+        shifts = np.random.default_rng(0).normal(0, 0.02, (int(count), 3, 3))
+        ase.io.write(path, [Atoms(water.numbers, water.positions + one) for one in shifts], "xyz")
+    elif path.suffix == ".yaml":
+        make(start := path.with_name("start.xyz"))
+        method = {"model": "ch2nh2"}
+        study = {"geometry": start.name, "reference": method} | STUDY
+        path.write_text(yaml.dump(study if kind == "study" else method))
     elif path.suffix == ".xyz":
         frames = samples(int(count)) if count else [geometry(kind)]
         ase.io.write(path, frames, "xyz")

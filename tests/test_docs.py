@@ -9,6 +9,12 @@ import pytest
 
 from ase_excited import load
 from ase_excited.cli.main import COMMANDS, _parser, main
+from ase_excited.dynamics import store as runs
+from ase_excited.io import dataset_file, extxyz
+from ase_excited.learning import rounds
+from ase_excited.qm import store as labels
+from ase_excited.runtime import model_file
+from ase_excited.sharc import steps
 from ase_excited.training.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -61,6 +67,13 @@ def test_every_command_is_in_the_manual():
     assert [
         name for name in COMMANDS if f"ase-excited {name} " not in text.replace("\n", " ")
     ] == []
+
+
+def test_the_table_of_formats_has_the_versions_that_are_written():
+    listed = re.findall(r"^\| [^|]+ \| (\d+) \|", (ROOT / "docs/formats.md").read_text(), re.M)
+    plain = [module.VERSION for module in (model_file, dataset_file, extxyz)]
+    in_folders = [module.FORMAT_VERSION for module in (runs, labels, rounds, steps)]
+    assert list(map(int, listed)) == plain + in_folders
 
 
 def test_every_training_setting_is_documented():
