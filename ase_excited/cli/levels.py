@@ -72,7 +72,7 @@ def json_lines(molecules: Sequence[Atoms], prediction: LevelPrediction) -> Itera
 
 def _cell(prediction: LevelPrediction, name: str, index: int) -> str:
     values = (getattr(part, name)[index] for part in (prediction.mean, prediction.std) if part)
-    return " ± ".join(f"{value:.3f}" for value in values if np.isfinite(value))
+    return " ± ".join(f"{value:.4f}" for value in values if np.isfinite(value))
 
 
 def describe_levels(molecules: Sequence[Atoms], prediction: LevelPrediction) -> str:
