@@ -5,7 +5,7 @@ from pathlib import Path
 
 import loky
 
-from ase_excited import evaluate, train
+from ase_excited import evaluate, load, train
 
 HEADS = ("single_state", "multi_state", "hamiltonian")
 
@@ -15,7 +15,7 @@ def parse(description: str) -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="from levels_data.py; models are kept in it")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="fits at a time")
-    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the steps")
+    parser.add_argument("--effort", type=float, default=1.0, help="multiplies steps and minutes")
     return parser.parse_args()
 
 
@@ -23,7 +23,10 @@ def _fit(arguments: argparse.Namespace, chain: dict[str, dict]) -> None:
     for name, settings in chain.items():
         if not (path := arguments.folder / f"{name}.aex").exists():
             own = {"members": 1, "workers": 1, "device": arguments.device} | settings
-            own["steps"] = max(1, round(own["steps"] * arguments.effort))
+            if "steps" in own:
+                own["steps"] = max(1, round(own["steps"] * arguments.effort))
+            else:
+                own["minutes"] *= arguments.effort
             train(arguments.folder / own.pop("data"), path, progress=False, **own)
 
 
@@ -35,10 +38,12 @@ def fit_all(arguments: argparse.Namespace, chains: list[dict[str, dict]]) -> Non
 
 def errors(folder: Path, name: str, data: str) -> dict:
     """On the test part, in meV: the MAE of "all" levels, of each, and more of the summary."""
-    summary = evaluate(folder / f"{name}.aex", folder / data).summary
+    model = load(folder / f"{name}.aex")
+    summary = evaluate(model, folder / data).summary
     found = summary["errors"]["energies"]
     maes = {"all": found["mae"]} | found["mae_by_state"]
     return {level: 1000 * mae for level, mae in maes.items()} | {
+        "steps": model.parts[0].about["steps"],
         "frames": summary["frames"],
         "missed": summary["levels_missed"],
         "covered": found["covered_by_95_interval"],

@@ -14,7 +14,7 @@ SETTINGS = {
     "backbone": "painn",
     "features": 96,
     "batch_size": 512,
-    "steps": 8000,
+    "minutes": 7,
 }
 
 
