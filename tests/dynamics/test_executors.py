@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from hopping_models import Spoilt, assert_same_runs, bent, funnel
 
-from ase_excited import load, run_ensemble
+from ase_excited import label, load, run_ensemble
 from ase_excited.core.errors import AseExcitedError
 from ase_excited.dynamics.store import Run
 from ase_excited.io.geometry import read_geometries
@@ -67,8 +67,11 @@ def test_a_local_parsl_executor_changes_nothing(tmp_path, geometry, serial, pars
 
     workers = parsl.HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=1)
     config = parsl.Config([workers], run_dir=str(tmp_path / "parsl"), initialize_logging=False)
+    frames = read_geometries(geometry)
     with ParslPoolExecutor(config) as pool:
         assert_same_runs(serial, run(tmp_path / "out", geometry, executor=pool, batch_size=3))
+        (data,) = label({"model": "ch2nh2"}, frames, tmp_path / "labels", executor=pool)
+    assert data.labels.energies == pytest.approx(load("ch2nh2").predict(frames).mean.energies)
 
 
 def test_the_slurm_example_runs_through_sbatch(tmp_path, geometry, serial, parsl, monkeypatch):
