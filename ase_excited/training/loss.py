@@ -10,6 +10,7 @@ from ase_excited.core.levels import Orbitals
 from ase_excited.core.signs import best_signs
 from ase_excited.core.states import States
 from ase_excited.models.stack import Stack
+from ase_excited.training.matching import matched
 from ase_excited.training.targets import WINDOW_MARGIN, Targets, packed_pairs
 
 SMOOTHING = 1e-3  # eV; eigenvectors of levels closer than this get a damped derivative
@@ -141,6 +142,8 @@ def member_losses(
             )
             return first + second
     predicted = adiabatic(network, targets, set(targets.labels), diagonalise, coarse)
+    if diagonalise and "gradients" in targets.labels:
+        predicted = matched(predicted, targets, weights)
     losses = []
     for name, errors in phaseless_errors(predicted, targets, weights).items():
         squares = (errors * weights[name]).square()
