@@ -71,8 +71,8 @@ def shortfalls(study: Study, rounds: list[Round]) -> list[str]:
     if last.trusted - np.sqrt(last.trusted * (1 - last.trusted) / count) < study.trusted_share:
         reasons.append(f"{last.trusted:.0%} of the trajectories stay trusted")
     for name in ("energies", "gradients"):
-        if not last.errors.get(name, np.inf) <= getattr(study.thresholds, name) / 2:
-            reasons.append(f"the error of the {name} is over half their threshold")
+        if not last.errors.get(name, np.inf) <= getattr(study.thresholds, name) / 4:
+            reasons.append(f"the error of the {name} is over a quarter of their threshold")
     if not rounds[1:] or rounds[-2].goal != last.goal:
         reasons.append("there are no earlier populations to compare with")
     else:

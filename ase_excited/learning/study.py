@@ -31,11 +31,11 @@ class _Strict(BaseModel):
 class Thresholds(_Strict):
     """The spreads, in eV, Å and e·Å, up to which the finished committee trusts a geometry."""
 
-    energies: float = Field(default=0.1, gt=0)
-    gradients: float = Field(default=0.3, gt=0)
-    scaled_nacs: float = Field(default=0.3, gt=0)
-    dipoles: float = Field(default=0.1, gt=0)
-    socs: float = Field(default=0.001, gt=0)
+    energies: float = Field(default=0.3, gt=0)
+    gradients: float = Field(default=0.9, gt=0)
+    scaled_nacs: float = Field(default=0.9, gt=0)
+    dipoles: float = Field(default=0.3, gt=0)
+    socs: float = Field(default=0.003, gt=0)
 
 
 class Study(_Strict):

@@ -12,7 +12,7 @@ from ase_excited.dynamics.store import Run
 from ase_excited.dynamics.swarm import named_under
 from ase_excited.runtime.committee import Committee
 
-LOST = 8.0  # times a threshold; from there on a trajectory's path means nothing
+LOST = 4.0  # times a threshold; from there on a trajectory's path means nothing
 _READ = ("trajectory", "step", "state", "untrusted", "spread", "saved_step", "positions")
 
 

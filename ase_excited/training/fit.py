@@ -27,15 +27,15 @@ VALIDATION_BATCHES = 10
 class Stretch:
     """The schedule from fraction `start` to `stop`, covered in `steps`, or else in `seconds`.
 
-    With `coupled_only` it uses `Problem.with_couplings`. To reach `fewest_steps`, it may take up
-    to `OVERTIME` times the seconds.
+    A `trial` of signs uses all of `Problem.with_couplings` from the start, since far frames tell
+    most. To reach `fewest_steps`, it may take up to `OVERTIME` times the seconds.
     """
 
     start: float
     stop: float
     seconds: float
     steps: int | None
-    coupled_only: bool = False
+    trial: bool = False
     fewest_steps: int = 1
 
 
@@ -56,7 +56,7 @@ class Fit:
         self.train_loss = self.val_loss = np.full(network.n_members, np.nan)
 
     def advance(self, problem: Problem, stretch: Stretch) -> "Fit":
-        if stretch.coupled_only:
+        if stretch.trial:
             problem = problem.with_couplings
         began, losses = time.monotonic(), []
         random = np.random.default_rng([*self.seed, self.steps_done])
@@ -64,7 +64,8 @@ class Fit:
         done = 0.0
         while done < 1:
             remaining = 1 - stretch.start - done * (stretch.stop - stretch.start)
-            if (few := frames_so_far(problem, self.steps_done, 1 - remaining)) is not None:
+            few = None if stretch.trial else frames_so_far(problem, self.steps_done, 1 - remaining)
+            if few is not None:
                 queue = random.permutation(few)[: self.batch_size]
             elif len(queue) < self.batch_size:
                 queue = random.permutation(len(problem.train))

@@ -9,5 +9,5 @@ reference:
 state: S1
 time_fs: 200
 trajectories: 60
-max_labels: 80
-thresholds: {energies: 0.02, gradients: 0.15, scaled_nacs: 0.15, dipoles: 0.03, socs: 0.0005}
+max_labels: 120
+thresholds: {energies: 0.04}

@@ -87,7 +87,7 @@ def test_the_search_climbs_until_it_meets_the_ceiling():
     [
         ({}, None),
         ({"trusted": 0.96}, "96%"),
-        ({"errors": {"energies": 0.06, "gradients": 0.0}}, "energies"),
+        ({"errors": {"energies": 0.08, "gradients": 0.0}}, "energies"),
         ({"errors": {}}, "energies"),
         ({"populations": [[0.8, 0.2]]}, "populations"),
         ({"true_start": False}, "minimum"),
