@@ -132,7 +132,8 @@ def _photoemission(
             axes.plot(spectrum.energies, spectrum.intensity, color="black", lw=1, label="model")
             if measured is not None:
                 axes.plot(*measured, color="C0", lw=1, label="measured, scaled")
-            axes.set(xlabel="binding energy / eV", ylabel="levels / eV")
+            axes.set(xlabel="binding energy / eV", ylabel="intensity / levels per eV")
+            axes.margins(y=0.35)  # the lines are equally high, so the legend goes above them
             _finish(axes, spectrum, spectrum.intensity)
     lines = sorted(spectrum.lines.items(), key=lambda line: line[1])
     print(f"Binding energies: {', '.join(f'{label} {e:.2f}' for label, e in lines)} eV.")

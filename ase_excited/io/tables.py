@@ -21,6 +21,8 @@ _NOT_TEXT = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 
+_INTENSITY_FIRST = re.compile(r"(intens|count|signal|cps).*[,;\s](binding|energy|be\b)", re.I)
+
 
 def as_text(text: str) -> str:
     """With an apostrophe in front if a spreadsheet would otherwise evaluate or convert it."""
@@ -37,8 +39,9 @@ def write_csv(path: str | Path, columns: Mapping[str, Iterable[Any]]) -> None:
 
 
 def read_curve(path: Path) -> Array:
-    """The first two columns, (2, P), ordered by the first. Rows of text may stand around them.
+    """Energies and intensities, (2, P), from the first two columns, ordered by energy.
 
+    Rows of text may stand around them, and the one just above may name the intensity first.
     Commas part the columns unless spaces, tabs or semicolons do; then they are decimal marks.
     """
     points: list[tuple[float, float]] = []
@@ -55,10 +58,11 @@ def read_curve(path: Path) -> Array:
             x = y = np.nan
         if not np.isfinite(x + y):
             stray = stray or (number if points else None)
+            swapped = swapped if points else bool(_INTENSITY_FIRST.match(line))
         elif stray:
             raise InputError(f"{path}, line {stray}: expected an energy and an intensity.")
         else:
-            points.append((x, y))
+            points.append((y, x) if swapped else (x, y))
     if len(points) < 2:
         raise InputError(f"{path} must hold rows of two numbers: an energy and an intensity.")
     return np.array(sorted(points)).T

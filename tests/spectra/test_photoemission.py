@@ -149,6 +149,12 @@ def test_a_curve_reads_the_same_in_any_dialect(tmp_path_factory, points, dialect
     np.testing.assert_array_equal(read_curve(path).T, sorted(points))
 
 
+@pytest.mark.parametrize("header", ["Intensity,Binding energy (eV)", "counts / a.u.;BE"])
+def test_a_header_can_put_the_intensity_first(tmp_path, header):
+    (tmp_path / "curve.csv").write_text(f"Water\n{header}\n5,14\n900,12.6\n")
+    assert read_curve(tmp_path / "curve.csv").tolist() == [[12.6, 14], [900, 5]]
+
+
 def test_only_what_a_spreadsheet_would_change_is_marked_as_text():
     changed = ["=A1", "+x", "-x", "@x", " =1", "007", "1E5", "50-00-0", "1/2", "MARCH1", "True"]
     assert [name for name in changed if as_text(name) != f"'{name}"] == []
