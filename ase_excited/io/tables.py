@@ -45,7 +45,7 @@ def read_curve(path: Path) -> Array:
     Commas part the columns unless spaces, tabs or semicolons do; then they are decimal marks.
     """
     points: list[tuple[float, float]] = []
-    stray = None
+    stray, swapped = None, False
     for number, line in enumerate(read_text(path, MAX_CURVE_BYTES).split("\n"), 1):
         line = line.partition("#")[0].replace('"', " ").strip()
         if not line.strip(",; \t"):
