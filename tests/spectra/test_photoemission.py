@@ -4,11 +4,12 @@ import sys
 import ase.io
 import numpy as np
 import pytest
-from ase import Atoms
+from ase import Atoms, units
 from ase.calculators.calculator import PropertyNotImplementedError
 from ase.dft.dos import DOS
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import null_space
 
 from ase_excited import ExcitedStateCalculator, InputError, load
 from ase_excited.cli.main import main
@@ -94,6 +95,24 @@ def test_an_ensemble_is_the_mean_of_its_frames():
     one, other = (np.interp(both.energies, s.energies, s.intensity) for s in singles)
     np.testing.assert_allclose(both.intensity, (one + other) / 2, atol=1e-3)
     np.testing.assert_allclose(both.sampling_error, abs(one - other) / 2, atol=1e-3)
+
+
+def test_a_molden_file_gives_a_thermal_ensemble_that_widens_with_temperature(tmp_path):
+    atoms, axes = water(), np.eye(3)[:, None]
+    rigid = np.r_[axes.repeat(3, 1), np.cross(axes, atoms.positions)]
+    roots = np.sqrt(atoms.get_masses())[:, None]
+    vectors = null_space((rigid * roots).reshape(6, 9)).T.reshape(3, 3, 3) / roots
+    lines = ["[Molden Format]", "[FREQ]", *["2500"] * 3, "[FR-COORD]"]
+    lines += ["{} {} {} {}".format(atom.symbol, *atom.position / units.Bohr) for atom in atoms]
+    lines += ["[FR-NORM-COORD]", *("{} {} {}".format(*row) for row in vectors.reshape(9, 3))]
+    (modes := tmp_path / "water.molden").write_text("\n".join(lines))
+    heights = []
+    for kelvin in (0, 3000):
+        words = ["water", modes, "-o", tmp_path / "out.csv", "-n", 200, "--temperature", kelvin]
+        assert main(["spectrum", "photoemission", *map(str, words), "--no-plot"]) == 0
+        found = table(tmp_path / "out.csv")
+        heights.append(found["intensity_per_eV"][abs(found["binding_energy_eV"] - 14.3) < 1].max())
+    assert heights[1] < heights[0] < 1.5 and found["sampling_error_per_eV"].max() > 0
 
 
 def test_the_command_writes_binding_energies_first_and_overlays_a_measurement(run, tmp_path):
