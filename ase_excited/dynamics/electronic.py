@@ -7,6 +7,9 @@ import numpy as np
 from ase_excited.core.arrays import Array
 from ase_excited.sampling.molecule import HBAR
 
+# Up to here, multiplying all substeps' matrices at once beats applying them one by one.
+FEW_LEVELS = 16
+
 
 def finite(matrices: Array) -> Array:
     """With zeros for NaN, on which LAPACK would fail the whole batch."""
@@ -30,8 +33,10 @@ def _substep_weights(substeps: int) -> tuple[Array, Array]:
     return -0.5j * (1 - share) / substeps, -1j * share / substeps
 
 
-def propagator(old: Array, new: Array, overlaps: Array, timestep: float, substeps: int) -> Array:
-    """R, (F, n, n), that takes amplitudes of the old eigenstates to those of the new ones.
+def propagated(
+    columns: Array, old: Array, new: Array, overlaps: Array, timestep: float, substeps: int
+) -> Array:
+    """R `columns`, (F, n, C), where R takes amplitudes of the old eigenstates to the new ones.
 
     The Hamiltonian changes linearly from one with eigenvalues `old`, (F, n), to one with `new`;
     `overlaps` are <old i|new j>, unitary. Each substep is split symmetrically into these two
@@ -44,6 +49,11 @@ def propagator(old: Array, new: Array, overlaps: Array, timestep: float, substep
     wholes = np.exp(new_weights * ((new - new[:, :1]) * (timestep / HBAR))[:, None])
     overlaps = overlaps.astype(complex, copy=False)
     back = adjoint(overlaps)
+    if size > FEW_LEVELS:
+        for substep in range(substeps):
+            half, whole = halves[:, substep, :, None], wholes[:, substep, :, None]
+            columns = half * (overlaps @ (whole * (back @ (half * columns))))
+        return back @ columns
     factors = (overlaps[:, None] * wholes[:, :, None]).reshape(n_frames, -1, size) @ back
     factors = factors.reshape(n_frames, substeps, size, size)
     factors *= halves[..., :, None] * halves[..., None, :]
@@ -51,18 +61,21 @@ def propagator(old: Array, new: Array, overlaps: Array, timestep: float, substep
         if factors.shape[1] % 2:
             back, factors = back @ factors[:, -1], factors[:, :-1]
         factors = factors[:, 1::2] @ factors[:, ::2]
-    return back @ factors[:, 0]
+    return back @ (factors[:, 0] @ columns)
 
 
 def squared(amplitudes: Array) -> Array:
     return amplitudes.real**2 + amplitudes.imag**2
 
 
-def hop_probabilities(old: Array, new: Array, propagators: Array, active: Array) -> Array:
-    """The chance of each level, (F, n): the active one's loss, shared by the flux out of it."""
+def hop_probabilities(old: Array, new: Array, of_active: Array, active: Array) -> Array:
+    """The chance of each level, (F, n): the active one's loss, shared by the flux out of it.
+
+    `of_active`, (F, n), is what the step makes of an amplitude of 1 on that level alone.
+    """
     frames = np.arange(len(active))
     start = old[frames, active]
-    flux = (new * (propagators[frames, :, active] * start[:, None]).conj()).real
+    flux = (new * (of_active * start[:, None]).conj()).real
     before = squared(start)
     loss = before - squared(new[frames, active])
     total = before * (before - flux[frames, active])

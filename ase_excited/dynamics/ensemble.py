@@ -30,7 +30,7 @@ from ase_excited.runtime.predict import require_answered
 from ase_excited.sampling.molecule import count_members, require_count
 
 BATCH_SIZE = 128
-MAX_PROPAGATOR_ELEMENTS = 2**20  # of a batch; many levels make batches smaller
+MAX_PROPAGATOR_ELEMENTS = 2**20  # of a batch; with many levels, small ones stay in the cache
 STEPS_PER_WORKER = 20_000  # trajectory steps that repay the start of a process
 SAME_MODEL = 1e-4  # eV
 

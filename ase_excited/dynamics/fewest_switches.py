@@ -18,7 +18,7 @@ from ase_excited.dynamics.electronic import (
     finite,
     hop_probabilities,
     lowdin,
-    propagator,
+    propagated,
     squared,
 )
 from ase_excited.dynamics.engine import Engine, gradient_of
@@ -51,10 +51,11 @@ class FewestSwitches(Engine):
         moved, mean = self.move(swarm, self.quantities, self.rows(swarm.active))
         self.absorb(moved, mean)
         self.finish_move(moved, self.level_gradient(moved, mean))
-        propagators = self._propagators(swarm, moved, mean)
         old = swarm.electrons["amplitudes"]
-        new = (propagators @ old[..., None])[..., 0]
-        chances = hop_probabilities(old, new, propagators, moved.active)
+        columns = np.zeros((*old.shape, 2), complex)
+        columns[..., 0], columns[np.arange(len(old)), moved.active, 1] = old, 1
+        new, of_active = self._propagated(columns, swarm, moved, mean).transpose(2, 0, 1)
+        chances = hop_probabilities(old, new, of_active, moved.active)
         targets = pick(chances, self.draws.at(moved.step, moved.index))
         frames = (targets < new.shape[1]).nonzero()[0]
         if len(frames):
@@ -112,17 +113,17 @@ class FewestSwitches(Engine):
         bras, kets = (self.character(swarm, frames, k) for k in (swarm.active[frames], targets))
         return part.scaled_nacs[np.arange(len(frames)), bras, kets]
 
-    def _propagators(self, old: Swarm, new: Swarm, mean: Properties) -> Array:
+    def _propagated(self, columns: Array, old: Swarm, new: Swarm, mean: Properties) -> Array:
         clock = (self.timestep, self.settings.substeps)
         if mean.overlaps is not None:
             overlaps = self.between_levels(lowdin(mean.overlaps), old, new)
-            return propagator(old.levels, new.levels, overlaps, *clock)
+            return propagated(columns, old.levels, new.levels, overlaps, *clock)
         (start, before), (end, after) = self._generator(old), self._generator(new)
         same_states = np.broadcast_to(
             np.eye(len(self.states)), (*new.energies.shape, len(self.states))
         )
         overlaps = adjoint(before) @ self.between_levels(same_states, old, new) @ after
-        return after @ propagator(start, end, overlaps, *clock) @ adjoint(before)
+        return after @ propagated(adjoint(before) @ columns, start, end, overlaps, *clock)
 
     def _generator(self, swarm: Swarm) -> tuple[Array, Array]:
         """Eigenvalues and eigenvectors of H - iħ v·d, which drives the amplitudes."""

@@ -29,7 +29,8 @@ def export_graphs(network: Stack, like: Any = None) -> Exported:
         n_basis = None if network.layout.intensive else len(network.basis)
         return export_member(network.member, first, network.vector_heads, n_basis)
     assert isinstance(network, Network)
-    served, extras = _Served(network), ["pullback", *network.vector_heads]
+    served = _Served(network)
+    extras = ["pullback", *network.vector_heads, *["jacobian"] * network.has_many_states]
     inputs = {
         "positions": torch.zeros(2, len(network.architecture.numbers), 3, dtype=torch.float64),
         "cotangents": torch.zeros(network.n_members, 2, 3, len(network.basis) ** 2),
@@ -65,8 +66,9 @@ class _Served(nn.Module):
         trunk = self.network({"positions": positions})
         return (
             *(trunk.potential, trunk.hidden, *trunk.geometry[1:], *trunk.slopes),
-            self.network.pullback(trunk, cotangents),
+            self.network.backward_rows(trunk, cotangents),
             *(self.network.head(name, trunk) for name in self.network.vector_heads),
+            *([self.network.jacobian(trunk)] if self.network.has_many_states else []),
         )
 
 

@@ -19,6 +19,8 @@ from ase_excited.models.stack import Picks, Stack, constant, readout_mask, tower
 from ase_excited.models.symmetry import Element, closure
 from ase_excited.models.vector_heads import MolecularHead, ResidualHead, pair_signs, unpacking
 
+ROWS_PER_COORDINATE = 1.5  # past this, the whole Jacobian is cheaper than the rows one by one
+
 
 @dataclass(frozen=True, eq=False)
 class Architecture:
@@ -128,6 +130,13 @@ class Network(Stack):
         return Trunk(potential, geometry, hidden, slopes, weights)
 
     def pullback(self, trunk: Trunk, cotangents: Tensor) -> Tensor:
+        n_atoms = len(self.architecture.numbers)
+        if cotangents.shape[2] > ROWS_PER_COORDINATE * 3 * n_atoms:
+            return (cotangents @ self.jacobian(trunk).mT).unflatten(3, (3, n_atoms))
+        return self.backward_rows(trunk, cotangents)
+
+    def backward_rows(self, trunk: Trunk, cotangents: Tensor) -> Tensor:
+        """The `pullback`, at the cost of one pass through the layers per row."""
         n_members, n_elements, n_rows = self.n_members, self.n_elements, cotangents.shape[2]
         rows = (cotangents @ self.unpack.T)[:, :, :, None] * self.potential_signs[:, None]
         rows = rows.to(trunk.hidden.dtype)
@@ -138,6 +147,26 @@ class Network(Stack):
         rows = rows.reshape(n_members, -1, size) @ trunk.weights[0].transpose(1, 2)
         rows = rows.reshape(n_members, -1, n_rows, self.descriptors.n_features)
         return self.descriptors.pullback(rows, trunk.geometry.slopes)
+
+    def jacobian(self, trunk: Trunk) -> Tensor:
+        """dV/dR, (M, F, 3 N, K²) with components before atoms, at one pass per coordinate."""
+        n_members, n_features = self.n_members, self.descriptors.n_features
+        n_rows = 3 * len(self.architecture.numbers)
+        identity = torch.eye(n_features, device=self.unpack.device)[None, None]
+        rows = self.descriptors.pullback(identity, trunk.geometry.slopes)[0].flatten(2)
+        rows = rows.mT.reshape(-1, n_features).to(trunk.hidden.dtype) @ trunk.weights[0]
+        for weight, slope in zip(trunk.weights[1:], trunk.slopes, strict=True):
+            size = self.n_elements * weight.shape[1]
+            rows = rows.reshape(n_members, -1, n_rows, size) * slope.reshape(n_members, -1, 1, size)
+            rows = rows.reshape(n_members, -1, weight.shape[1]) @ weight
+        packed = rows.reshape(n_members, -1, *self.potential_signs.shape[2:]) * self.potential_signs
+        return (packed.sum(2) @ self.unpack).reshape(n_members, -1, n_rows, len(self.basis) ** 2)
+
+    @property
+    def has_many_states(self) -> bool:
+        """Whether the `jacobian` is worth a graph. Pairs with spare states need no rows."""
+        n_coordinates = 3 * len(self.architecture.numbers)
+        return len(self.basis.pairs[0]) > 2 * ROWS_PER_COORDINATE * n_coordinates
 
     def head(self, name: str, trunk: Trunk) -> Tensor:
         return self.heads[name](trunk.hidden, trunk.geometry.vectors)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
+from ase_excited.models.network import Network
 from ase_excited.models.stack import Stack
 
 
@@ -46,6 +47,8 @@ class TorchRunner:
         elif name == "pullback":
             cotangents = torch.tensor(values["cotangents"], device=self.device)
             result = self.network.pullback(values["trunk"], cotangents)
+        elif name == "jacobian":
+            result = cast(Network, self.network).jacobian(values["trunk"])
         else:
             result = self.network.head(name, values["trunk"])
         return np.array(result.detach().cpu().numpy())

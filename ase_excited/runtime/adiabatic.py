@@ -48,7 +48,9 @@ def solve(
         memory["residual"] = np.full(shape, np.nan, np.float32) if residual is None else residual
         memory["positions"] = positions.copy()
     if with_nacs or "gradients" in wanted:
-        gradients, couplings = _derivatives(matrices, vectors, states, request, with_nacs)
+        gradients, couplings = _derivatives(
+            matrices, vectors, states, request, with_nacs, positions[0].size
+        )
         if "gradients" in wanted:
             results["gradients"] = gradients
     if "nacs" in wanted or "scaled_nacs" in wanted:
@@ -96,35 +98,46 @@ def _eigenstates(potential: Array, states: States, basis: States) -> tuple[Array
 
 
 def _derivatives(
-    matrices: Matrices, vectors: Array, states: States, request: Request, with_nacs: bool
+    matrices: Matrices,
+    vectors: Array,
+    states: States,
+    request: Request,
+    with_nacs: bool,
+    n_coordinates: int,
 ) -> tuple[Array, Array]:
     """(Uᵀ ∇V U)_ii for the wanted states and (Uᵀ ∇V U)_ij for the pairs, (F, M, rows, N, 3)."""
-    if "gradients" not in request.quantities:
-        own = vectors[:, :, :0]
-    elif request.gradients is None:
-        own = vectors
-    elif request.gradients.ndim == 1:
-        own = vectors.take(request.gradients, 2)
-    else:
-        own = vectors[np.arange(len(vectors))[:, None], :, request.gradients].swapaxes(1, 2)
-    bras = kets = own
+    many_rows = with_nacs and len(states.pairs[0]) > n_coordinates
+    if many_rows and (slopes := matrices.jacobian()) is not None:
+        slopes, each = _rotate(slopes, vectors), np.arange(len(states))
+        return _wanted_states(slopes[:, :, each, each], request), slopes[:, :, *states.pairs]
+    bras = kets = own = _wanted_states(vectors, request)
     if with_nacs:
         bras, kets = (np.concatenate([own, vectors.take(side, 2)], 2) for side in states.pairs)
     rows = matrices.pullback(bras[..., :, None] * kets[..., None, :]).astype(float, copy=False)
     return rows[:, :, : own.shape[2]], rows[:, :, own.shape[2] :]
 
 
+def _wanted_states(values: Array, request: Request) -> Array:
+    """Of (F, M, S, ...), the rows of the states whose gradients are requested."""
+    if "gradients" not in request.quantities:
+        return values[:, :, :0]
+    if request.gradients is None:
+        return values
+    if request.gradients.ndim == 1:
+        return values.take(request.gradients, 2)
+    return values[np.arange(len(values))[:, None], :, request.gradients].swapaxes(1, 2)
+
+
 def _rotate(matrix: Array, vectors: Array) -> Array:
-    """Uᵀ C U for a matrix of vectors: (F, M, K, K, 3) to (F, M, S, S, 3)."""
-    half = vectors[:, :, None] @ matrix
+    """Uᵀ C U for a matrix of arrays: (F, M, K, K, ...) to (F, M, S, S, ...)."""
+    half = vectors[:, :, None] @ matrix.reshape(*matrix.shape[:4], -1)
     rotated = vectors @ half.reshape(*half.shape[:3], -1)
-    return rotated.reshape(*rotated.shape[:3], -1, 3)
+    return rotated.reshape(*rotated.shape[:3], -1, *matrix.shape[4:])
 
 
 def _rotate_residual(residual: Array, vectors: Array, states: States, basis: States) -> Array:
     """(Uᵀ A U)_ij for the pairs of states, (F, M, pairs, N, 3)."""
-    bras, kets = (vectors.take(side, 2) for side in states.pairs)
-    products = bras[..., :, None] * kets[..., None, :]
-    weights = (products - products.mT)[..., basis.pairs[0], basis.pairs[1]]
-    rotated = weights @ residual.reshape(*residual.shape[:3], -1)
-    return rotated.reshape(*rotated.shape[:3], -1, 3)
+    upper = np.zeros((*residual.shape[:2], len(basis), len(basis), *residual.shape[3:]))
+    upper[:, :, *basis.pairs] = residual
+    rotated, (first, second) = _rotate(upper, vectors), states.pairs
+    return rotated[:, :, first, second] - rotated[:, :, second, first]

@@ -31,6 +31,10 @@ class Matrices(ABC):
     def pullback(self, cotangents: Array) -> Array:
         """sum_ab cotangents_ab dV_ab/dR: (F, M, R, K, K), not symmetric, to (F, M, R, N, 3)."""
 
+    def jacobian(self) -> Array | None:
+        """dV/dR, (F, M, K, K, N, 3), if it costs about as much as 3N rows of the `pullback`."""
+        return None
+
     def residual(self) -> Array:
         """<a|d/dR b> between the basis states a < b, in the order of `basis.pairs`.
 

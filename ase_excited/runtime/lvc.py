@@ -114,6 +114,13 @@ class _Polynomial:
             np.add.at(slopes.T, one, (weights * coordinates[:, None, other]).T)
         return slopes[..., :-1]
 
+    def jacobian(self, coordinates: Array) -> Array:
+        """d/dQ of the value, (F, modes, size)."""
+        own = np.eye(coordinates.shape[1])[:-1]
+        of_terms = own[:, self._first] * coordinates[:, None, self._second]
+        of_terms += own[:, self._second] * coordinates[:, None, self._first]
+        return of_terms @ self._coefficients
+
 
 class _VibronicMatrices(Matrices):
     def __init__(self, model: Vibronic, positions: Array) -> None:
@@ -132,14 +139,22 @@ class _VibronicMatrices(Matrices):
         self.potential = model.potential(self._coordinates)
 
     def pullback(self, cotangents: Array) -> Array:
-        model, (n_frames, _, n_rows) = self._model, cotangents.shape[:3]
-        slopes = model.potential.pullback(
-            self._coordinates, cotangents.reshape(n_frames, n_rows, -1)
-        )
-        slopes = (slopes @ model.modes.projection).reshape(n_frames, n_rows, -1, 3)
-        if model.aligns:
+        flat = cotangents.reshape(len(cotangents), cotangents.shape[2], -1)
+        return self._by_position(self._model.potential.pullback(self._coordinates, flat))[:, None]
+
+    def jacobian(self) -> Array:
+        slopes = self._model.potential.jacobian(self._coordinates)
+        n_frames, n_modes, _ = slopes.shape
+        of_modes = self._by_position(np.tile(np.eye(n_modes), (n_frames, 1, 1)))
+        slopes = slopes.mT @ of_modes.reshape(n_frames, n_modes, -1)
+        return slopes.reshape(*self.potential.shape, -1, 3)
+
+    def _by_position(self, slopes: Array) -> Array:
+        """From d/dQ, (F, R, modes), to d/dR, (F, R, N, 3)."""
+        slopes = (slopes @ self._model.modes.projection).reshape(*slopes.shape[:2], -1, 3)
+        if self._model.aligns:
             slopes = self._through_alignment(slopes) @ self._rotations.mT[:, None]
-        return slopes[:, None]
+        return slopes
 
     def _through_alignment(self, slopes: Array) -> Array:
         """Add the slope of the frame itself, which cancels the net force and torque."""

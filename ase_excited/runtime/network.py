@@ -17,6 +17,7 @@ class NetworkHamiltonian(Learned):
     def __init__(self, model: ModelFile, runner: Runner | None = None) -> None:
         super().__init__(model)
         self.runner, self.centred_charge = runner or Graphs(model), self.charge
+        self.has_jacobian = "jacobian" in model.graphs
 
     def outputs(self, positions: Array) -> Matrices:
         return NetworkMatrices(self, {"positions": np.ascontiguousarray(positions, float)})
@@ -40,6 +41,13 @@ class NetworkMatrices(Matrices):
         flat = cotangents.reshape(*cotangents.shape[:3], -1).swapaxes(0, 1)
         self._values["cotangents"] = np.ascontiguousarray(flat, np.float32)
         return np.ascontiguousarray(self._run("pullback").transpose(1, 0, 2, 4, 3), float)
+
+    def jacobian(self) -> Array | None:
+        if not self._hamiltonian.has_jacobian:
+            return None
+        slopes = self._run("jacobian")
+        slopes = slopes.reshape(*slopes.shape[:2], 3, -1, *self.potential.shape[2:])
+        return np.ascontiguousarray(slopes.transpose(1, 0, 4, 5, 3, 2), float)
 
     def residual(self) -> Array:
         return np.ascontiguousarray(self._run("residual").transpose(1, 0, 2, 4, 3))

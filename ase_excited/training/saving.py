@@ -1,6 +1,7 @@
 """From a fit to a model file: traced, checked against torch, described and calibrated."""
 
 import warnings
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -52,14 +53,15 @@ def network_file(
         shape = (network.n_members, n_frames, n_rows, len(network.basis) ** 2)
         if "pullback" in model.graphs:
             inputs["cotangents"] = np.random.default_rng(0).standard_normal(shape, np.float32)
-        require_same_numbers(graphs, network, inputs)
+        require_same_numbers(graphs, network, inputs, model.graphs)
     return model
 
 
-def require_same_numbers(graphs: Runner, network: Stack, inputs: dict[str, Array]) -> None:
+def require_same_numbers(
+    graphs: Runner, network: Stack, inputs: dict[str, Array], names: Iterable[str]
+) -> None:
     own, reference = dict(inputs), TorchRunner(network)
-    derivatives = ["pullback"] * ("cotangents" in inputs)
-    for name in ("potential", *derivatives, *network.vector_heads):
+    for name in dict.fromkeys(["potential", *names]):
         wanted = reference.run(name, inputs)
         deviation = np.abs(graphs.run(name, own) - wanted).max()
         if not deviation <= TOLERANCE * np.abs(wanted).max(initial=1e-3):

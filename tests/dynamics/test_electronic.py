@@ -4,8 +4,9 @@ from ase import units
 from scipy.integrate import solve_ivp
 from scipy.stats import unitary_group
 
+from ase_excited.dynamics import electronic
 from ase_excited.dynamics.draws import BLOCK, Draws, pick
-from ase_excited.dynamics.electronic import decohered, hop_probabilities, lowdin, propagator
+from ase_excited.dynamics.electronic import decohered, hop_probabilities, lowdin, propagated
 from ase_excited.dynamics.rescaling import dot, kinetic_energies, rescaled
 from ase_excited.sampling.molecule import HBAR
 
@@ -16,8 +17,12 @@ def test_hbar_is_in_electronvolts_and_ase_time():
     assert pytest.approx(0.6582119569, rel=1e-6) == HBAR / units.fs
 
 
+@pytest.mark.parametrize("few_levels", [0, 3])
 @pytest.mark.parametrize(("substeps", "tolerance"), [(25, 0.06), (1000, 0.0015)])
-def test_the_propagator_solves_the_interpolated_equation_and_is_unitary(substeps, tolerance):
+def test_the_propagator_solves_the_interpolated_equation_and_is_unitary(
+    substeps, tolerance, few_levels, monkeypatch
+):
+    monkeypatch.setattr(electronic, "FEW_LEVELS", few_levels)
     old, new = np.array([0.0, 1.0, 3.0]), np.array([0.3, 0.8, 4.0])
     overlaps = unitary_group.rvs(3, random_state=1)
     end = overlaps * new @ overlaps.conj().T
@@ -28,7 +33,8 @@ def test_the_propagator_solves_the_interpolated_equation_and_is_unitary(substeps
 
     exact = solve_ivp(slope, (0, 1), np.eye(3, dtype=complex).ravel(), rtol=1e-9, atol=1e-11)
     exact = overlaps.conj().T @ exact.y[:, -1].reshape(3, 3)
-    ours = propagator(old[None] - 2e6, new[None] - 2e6, overlaps[None], STEP, substeps)[0]
+    ends = old[None] - 2e6, new[None] - 2e6
+    ours = propagated(np.eye(3)[None], *ends, overlaps[None], STEP, substeps)[0]
     phase = np.vdot(ours, exact)
     np.testing.assert_allclose(ours * phase / abs(phase), exact, atol=tolerance)
     np.testing.assert_allclose(ours @ ours.conj().T, np.eye(3), atol=1e-10)
@@ -44,7 +50,7 @@ def test_two_states_hop_with_the_relative_loss_and_never_against_it(rng):
     old = unitary_group.rvs(2, 200, random_state=rng)[:, 0]
     new = (turns @ old[..., None])[..., 0]
     loss = 1 - abs(new[:, 0]) ** 2 / abs(old[:, 0]) ** 2
-    chances = hop_probabilities(old, new, turns, np.zeros(200, int))
+    chances = hop_probabilities(old, new, turns[..., 0], np.zeros(200, int))
     np.testing.assert_allclose(chances, np.c_[0 * loss, loss.clip(0)], atol=1e-12)
 
 

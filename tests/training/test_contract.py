@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from ase import Atoms
 from scipy.spatial.transform import Rotation
 from trained import fit, labelled, without
@@ -16,10 +17,11 @@ from ase_excited.core.provider import Batch, Request
 from ase_excited.core.spin import soc_norms
 from ase_excited.io.qm_in import read_qm_in
 from ase_excited.io.qm_out import read_qm_out
+from ase_excited.runtime.adiabatic import _derivatives
 
 NEEDS_SCHNETPACK = pytest.mark.skipif(sys.version_info < (3, 12), reason="needs schnetpack")
 FAMILIES = {
-    "default": {},
+    "default": {"spare_states": 5},  # enough to get a graph of the Jacobian
     "single_state": {"head": "single_state"},
     "painn": {"backbone": "painn"},
     "schnet": {"backbone": "schnet", "head": "multi_state", "learning_rate": 0.1},
@@ -106,6 +108,29 @@ def test_a_batch_equals_its_frames_alone(model, atoms):
 def test_served_equals_torch(model, atoms):
     in_torch = load(model.sources, device="cpu")
     assert_same_physics(in_torch.predict(atoms).mean, model.predict(atoms).mean)
+
+
+@pytest.mark.parametrize("model", ["default"], indirect=True)
+def test_many_states_get_the_same_derivatives_from_the_jacobian(model, tmp_path, rng):
+    positions = MOLECULE.positions + rng.normal(0, 0.03, (2, 4, 3))
+    for hamiltonian in (model.parts[0], load(write_template(tmp_path)).parts[0]):
+        matrices, states = hamiltonian.at(positions), hamiltonian.states
+        assert matrices.jacobian() is not None
+        vectors = rng.normal(size=(2, hamiltonian.n_members, 5, len(hamiltonian.basis)))
+        for rows in (None, np.array([1]), np.array([[4, 0], [2, 3]])):
+            request = Request(frozenset({"gradients"}), rows)
+            ways = (_derivatives(matrices, vectors, states, request, True, n) for n in (0, 99))
+            for one, other in zip(*ways, strict=True):
+                np.testing.assert_allclose(one, other, atol=1e-4 * np.abs(other).max())
+
+
+@pytest.mark.parametrize("model", ["default"], indirect=True)
+def test_training_on_many_rows_gets_the_same_derivatives(model):
+    network = load(model.sources, device="cpu").parts[0].runner.network
+    trunk = network.trunk({"positions": MOLECULE.positions[None]})
+    cotangents = torch.randn(2, 1, 30, len(network.basis) ** 2, generator=torch.Generator())
+    expected = network.backward_rows(trunk, cotangents)
+    torch.testing.assert_close(network.pullback(trunk, cotangents), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_couplings_have_their_symmetry(model, atoms):
