@@ -10,7 +10,6 @@ from ase_excited.cli.table import table
 from ase_excited.core.errors import InputError
 from ase_excited.core.properties import QUANTITIES, UNITS
 from ase_excited.data.report import DataWarning, describe
-from ase_excited.dynamics.store import MANIFEST
 from ase_excited.io.figures import figure
 from ase_excited.io.lvc_template import modes_file
 from ase_excited.runtime.committee import Committee
@@ -26,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     path = Path(arguments.path)
-    if (path / MANIFEST).exists():
+    if path.is_dir() and _is_run(path):
         from ase_excited.dynamics.summary import describe as describe_run
 
         print(describe_run(path))
@@ -37,6 +36,12 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the report says it
             print(describe(read_all_data(path, arguments)))
+
+
+def _is_run(folder: Path) -> bool:
+    from ase_excited.dynamics.store import MANIFEST  # which only a folder should wait for
+
+    return (folder / MANIFEST).exists()
 
 
 def _is_model(path: Path) -> bool:

@@ -4,9 +4,7 @@ A model of one-electron levels takes any molecules in one file, and with -o writ
 """
 
 import argparse
-import json
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -23,13 +21,12 @@ from ase_excited.core.properties import QUANTITIES, UNITS, Properties
 from ase_excited.core.provider import Batch, require_served
 from ase_excited.core.spin import norm_factors, soc_norms
 from ase_excited.io.geometry import read_geometries
+from ase_excited.io.json_text import to_json
 from ase_excited.io.tables import write_csv
 from ase_excited.runtime.committee import Committee
 from ase_excited.runtime.levels import LevelCommittee
 from ase_excited.runtime.loading import load
-from ase_excited.runtime.predict import make_request
-
-NUMBERS_PER_CALL = 100_000  # in the NACs of one member
+from ase_excited.runtime.predict import in_parts, make_request
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
             if prediction.failures:
                 raise InputError(f"Frame {frame} cannot be used: {prediction.failures[0]}.")
             if arguments.json:
-                print(json.dumps(_as_json(prediction)))
+                print(to_json(_as_json(prediction)))
             else:
                 print(f"geometry {frame}: {describe_prediction(prediction)}\n")
     except InputError as error:
@@ -70,11 +67,8 @@ def _predictions(
 ) -> Iterator[Prediction]:
     """A few at a time, so that the results of a long file are never held together."""
     batch, request = Batch.from_atoms(frames), make_request(model, properties, None)
-    size = NUMBERS_PER_CALL // (frames[0].positions.size * len(model.states) ** 2) + 1
-    for start in range(0, len(frames), size):
-        positions = batch.positions[start : start + size]
-        prediction, _ = model.evaluate(replace(batch, positions=positions), request)
-        yield from (prediction[frame] for frame in range(len(positions)))
+    for part in in_parts(model, batch, request):
+        yield from (part[frame] for frame in range(len(part.mean.energies)))
 
 
 def _screen(model: LevelCommittee, arguments: argparse.Namespace) -> None:

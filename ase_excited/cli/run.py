@@ -7,10 +7,7 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
-from ase_excited.cli.analyze import report
 from ase_excited.cli.geometry_files import PROVIDER_HELP, add_mass_option
-from ase_excited.dynamics.analysis import analyze
-from ase_excited.dynamics.ensemble import run_ensemble
 from ase_excited.dynamics.settings import Hopping, Settings
 from ase_excited.dynamics.starts import DEFAULT_TRAJECTORIES
 from ase_excited.io.config import read_config
@@ -69,6 +66,10 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ase_excited.cli.analyze import report
+    from ase_excited.dynamics.analysis import analyze
+    from ase_excited.dynamics.ensemble import run_ensemble
+
     settings = {k: v for k, v in vars(arguments).items() if k in Settings.model_fields}
     if arguments.config:
         settings = dict(read_config(arguments.config, Settings, **settings))

@@ -1,6 +1,5 @@
 """Labelled frames in extended xyz files and in ASE's trajectories."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from ase_excited.core.levels import Orbitals
 from ase_excited.core.states import States
 from ase_excited.io.atomic import atomic_path
 from ase_excited.io.geometry import read_with_ase
+from ase_excited.io.json_text import to_json
 from ase_excited.io.level_labels import level_datasets, level_key
 from ase_excited.io.named_labels import Record, records_as_raws
 from ase_excited.io.raw import OWN_UNITS, PLAIN_SIGNS, Raw, ReadOptions
@@ -159,5 +159,5 @@ def _frame_texts(dataset: Dataset) -> Iterator[str]:
 
 
 def _entry(name: str, values: Any) -> str:
-    text = json.dumps(values.tolist(), separators=(",", ":"))
+    text = to_json(values.tolist())
     return f'{name}="_JSON {text}"' if values.ndim else f"{name}={text}"

@@ -1,6 +1,5 @@
 """The frames of an xyz or extended xyz file, whether a program wrote it or a person typed it."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from ase.data import atomic_masses, atomic_numbers, chemical_symbols
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
+from ase_excited.io.json_text import from_json
 from ase_excited.io.text import read_text, to_float
 
 _ISOTOPE_MASSES = {"D": 2.01410177812, "T": 3.01604928199}
@@ -215,13 +215,13 @@ def _value(text: str) -> Any:
     """A number, a flag, an array of either, JSON, or else the text itself."""
     if text.startswith("_JSON "):
         try:
-            return _compact(json.loads(text[6:]))
-        except json.JSONDecodeError as error:
-            raise ValueError(f"a _JSON entry is damaged ({error.msg})") from None
+            return _compact(from_json(text[6:]))
+        except ValueError as error:
+            raise ValueError(f"a _JSON entry is damaged ({error})") from None
     words = text.replace(",", " ").split()
     try:
         if text.startswith("["):
-            return _compact(json.loads(text))
+            return _compact(from_json(text))
         if words and all(word.lower() in _FLAGS for word in words):
             values: list[Any] = [_FLAGS[word.lower()] for word in words]
         else:

@@ -155,6 +155,13 @@ def test_a_run_that_met_a_full_disk_goes_on_to_the_same_populations(command):
     assert tables[0] == tables[1]
 
 
+def test_a_sharc_step_that_met_a_full_disk_leaves_no_answer_and_can_be_repeated(command):
+    status, message = with_full_disk(command, SHARC)
+    assert status == 1 and "File too large" in message and not Path("QM.out").exists()
+    assert re.search(r"QM\.out|ASE_EXCITED\.steps", message)
+    assert command(SHARC)[0] == 0 and "Overlap matrix" in Path("QM.out").read_text()
+
+
 def test_an_output_that_is_no_plain_file_is_not_replaced(command):
     os.mkfifo("pipe.xyz")
     assert "no plain file" in command("sample wigner LVC.template start.xyz -o pipe.xyz")[1]

@@ -8,9 +8,9 @@ import pytest
 from trained import cone_data
 
 from ase_excited import load
-from ase_excited.cli import predict
 from ase_excited.cli.main import COMMANDS, main
 from ase_excited.io.dataset_file import write_dataset_file
+from ase_excited.runtime import predict
 
 
 @pytest.fixture
@@ -58,15 +58,25 @@ def test_predict_prints_the_committees_numbers(run):
 
 
 def test_predict_works_through_a_long_file_in_parts(run, monkeypatch):
-    monkeypatch.setattr(predict, "NUMBERS_PER_CALL", 200)
     model = load("ch2nh2")
     frames = [model.example() for _ in range(5)]
     for seed, atoms in enumerate(frames):
         atoms.rattle(0.03, seed)
+    frames[4].positions *= 1.8
+    whole = model.predict(frames)
+    monkeypatch.setattr(predict, "NUMBERS_PER_PART", 0)
+    monkeypatch.setattr(predict, "FEWEST_PER_PART", 2)
+    joined = model.predict(frames)
+    assert 4 in joined.doubts and joined.doubts.keys() == whole.doubts.keys()
+    np.testing.assert_allclose(joined.spread["dipoles"], whole.spread["dipoles"], atol=1e-4)
+    for part in ("mean", "std", "stacked"):
+        for name, values in getattr(whole, part).arrays().items():
+            found = getattr(getattr(joined, part), name)
+            np.testing.assert_allclose(found, values, rtol=1e-3 * (name == "nacs"), atol=1e-3)
     ase.io.write("many.xyz", frames)
     lines = run("predict ch2nh2 many.xyz --json")[1].splitlines()
     found = [json.loads(line)["mean"]["energies"] for line in lines]
-    np.testing.assert_allclose(found, model.predict(frames).mean.energies, rtol=0, atol=1e-4)
+    np.testing.assert_allclose(found, whole.mean.energies, rtol=0, atol=1e-4)
     frames[3].positions[:] = 0
     ase.io.write("many.xyz", frames)
     assert "many.xyz: Frame 3 cannot be used" in run("predict ch2nh2 many.xyz")[1]
