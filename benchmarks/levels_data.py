@@ -25,7 +25,7 @@ from ase_excited.io.dataset_file import write_dataset_file
 from ase_excited.qm.labelling import label
 
 ANGLES = range(70, 141, 2)
-LARGER_MOLECULES = 150
+LARGER_MOLECULES = 100
 QUEST = ("H2O", "NH3", "CH4", "HF", "CH2O", "CO", "CO2", "N2", "F2")
 
 

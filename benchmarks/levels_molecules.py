@@ -11,17 +11,17 @@ from ase_excited import load, read_datasets
 
 PBE0, G0W0 = "molecules_pbe0.npz", "molecules_g0w0.npz"
 ROUTES = ("direct", "on_learned", "on_dft")
-STEPS = 2000
+SETTINGS = {"backbone": "schnet", "cutoff": 4, "learning_rate": 0.03, "steps": 1000}
 
 
 def chains(folder):
-    pbe0 = {"data": PBE0, "window": -15, "steps": STEPS}
+    pbe0 = SETTINGS | {"data": PBE0, "window": -15}
     # G0W0 lowers levels by 2 to 3 eV, so its lists are complete down to here.
-    g0w0 = {"data": G0W0, "window": -16.5, "steps": STEPS, "members": 4}
+    g0w0 = SETTINGS | {"data": G0W0, "window": -16.5, "members": 4}
     return [
         {
             "baseline": pbe0 | {"members": 4},
-            "on_learned": g0w0 | {"baseline": folder / "baseline.aex", "steps": STEPS // 2},
+            "on_learned": g0w0 | {"baseline": folder / "baseline.aex"},
         },
         *({f"molecules_{head}": pbe0 | {"head": head}} for head in HEADS),
         {"direct": g0w0},
