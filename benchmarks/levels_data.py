@@ -134,7 +134,8 @@ def main() -> None:
     small, larger = small_molecules(known, LARGER_MOLECULES)
     compute(folder / "molecules_pbe0.npz", small + larger, basis="def2-svp")
     compute(folder / "molecules_g0w0.npz", small, basis="def2-svp", **g0w0)
-    ase.io.write(folder / "qm9.xyz", qm9())
+    if not (folder / "qm9.xyz").exists():
+        ase.io.write(folder / "qm9.xyz", qm9())
 
 
 if __name__ == "__main__":
