@@ -1,6 +1,8 @@
 """State-averaged CASSCF, whichever program runs it: its settings and the checks on its orbitals.
 
-Each multiplicity has its own orbitals, averaged with equal weights over its states.
+Each multiplicity has its own orbitals, averaged with equal weights over its states. The lowest
+starts from a neighbouring frame's and the others from the lowest's, so their spaces cannot drift
+apart from frame to frame.
 """
 
 from math import comb
@@ -14,7 +16,8 @@ from ase_excited.core.errors import InputError
 from ase_excited.qm.method import CalculationError, Name, StateMethod, Words
 
 MAX_ORBITALS = 16
-SAME_SPACE = 0.6  # the least overlap of an active orbital with the guess's active space
+# The least overlap of an active orbital with the space of another geometry, and of another spin.
+ACROSS_FRAMES, ACROSS_SPINS = 0.6, 0.8
 
 
 class Casscf(StateMethod):
@@ -81,11 +84,13 @@ def overlap_power(overlap: Array, power: float) -> Array:
     return vectors * values**power @ vectors.T
 
 
-def require_same_space(before: Array, after: Array) -> None:
-    """Both are active orbitals as columns, in Löwdin's basis."""
-    kept = np.linalg.svdvals(before.T @ after).min()
-    if kept < SAME_SPACE:
-        raise CalculationError(
-            f"the active space changed: an orbital overlaps by only {kept:.2f} with those that "
-            "it started from"
-        )
+def require_one_space(guess: Array | None, lowest: Array, *others: Array) -> None:
+    """The active orbitals of the guess and of each multiplicity, as columns in Löwdin's basis."""
+    pairs = [(other, ACROSS_SPINS, "another multiplicity") for other in others]
+    pairs += [] if guess is None else [(guess, ACROSS_FRAMES, "the nearest labelled frame")]
+    for orbitals, least, owner in reversed(pairs):
+        if (kept := np.linalg.svdvals(lowest.T @ orbitals).min()) < least:
+            raise CalculationError(
+                f"the active space changed: an orbital overlaps by only {kept:.2f} with those of "
+                f"{owner}"
+            )

@@ -13,7 +13,7 @@ from ase.data import chemical_symbols
 
 from ase_excited.core.arrays import Array
 from ase_excited.core.errors import InputError
-from ase_excited.qm.active_space import Casscf, overlap_power, require_same_space
+from ase_excited.qm.active_space import Casscf, overlap_power, require_one_space
 from ase_excited.qm.method import (
     CalculationError,
     Job,
@@ -54,35 +54,29 @@ class OpenMolcas(Casscf):
     def compute(self, job: Job) -> dict[str, Array]:
         import h5py
 
-        for name, content in job.guess.items():
-            if name.startswith("file"):
-                (job.folder / name).write_bytes(content.tobytes())
+        lowest = min(self.served.blocks)
+        if job.guess:
+            (job.folder / "guess").write_bytes(job.guess[f"file{lowest}"].tobytes())
         log = self._run(self._input(job), job.folder)
-        labels, last = self.blank_labels(len(job.numbers)), None
+        labels, spaces = self.blank_labels(len(job.numbers)), []
         active = self.active(job.numbers, job.charge)
         for multiplicity in self.served.blocks:
             with h5py.File(job.folder / f"spin{multiplicity}.h5") as file:
                 size = len(file["MO_ENERGIES"])
                 overlap, rows = (file[k][:].reshape(size, size) for k in _ORBITALS)
-            start = job.guess.get(f"active{multiplicity}", last)
-            last = labels[f"guess.active{multiplicity}"] = (
-                overlap_power(overlap, 0.5) @ rows[active].T
-            )
-            if start is not None:
-                require_same_space(start, last)
-            labels[f"guess.file{multiplicity}"] = np.fromfile(
-                job.folder / f"spin{multiplicity}.orbitals", np.uint8
-            )
+            spaces.append(overlap_power(overlap, 0.5) @ rows[active].T)
+        require_one_space(job.guess.get(f"active{lowest}"), *spaces)
+        labels[f"guess.active{lowest}"] = spaces[0]
+        labels[f"guess.file{lowest}"] = np.fromfile(job.folder / f"spin{lowest}.orbitals", np.uint8)
         with h5py.File(job.folder / "job.rassi.h5") as file:
             labels |= self._from_rassi(file)
         if "gradients" in labels:
-            labels["gradients"][:] = (
-                _tables(log, "Molecular gradients") * units.Hartree / units.Bohr
-            )
+            gradients = _tables(log, "Molecular gradients", len(self.served))
+            labels["gradients"][:] = gradients * units.Hartree / units.Bohr
         if "nacs" in labels:
             # NAC=i j is <j|d/dR i>.
-            backward = _tables(log, "Total derivative coupling") / units.Bohr
             first, second = self.served.pairs
+            backward = _tables(log, "Total derivative coupling", len(first)) / units.Bohr
             labels["nacs"][second, first], labels["nacs"][first, second] = backward, -backward
         return labels
 
@@ -114,7 +108,7 @@ class OpenMolcas(Casscf):
 
     def _input(self, job: Job) -> list[str]:
         lines = [*self._gateway(job.numbers, job.positions), "&SEWARD"]
-        start = []
+        start = ["FileOrb=$CurrDir/guess"]
         if not job.guess:
             # A radical starts from the orbitals of its closed-shell cation.
             lines += ["&SCF", f"Charge={job.charge + self.active_electrons % 2}"]
@@ -125,7 +119,7 @@ class OpenMolcas(Casscf):
         for number, (spin, count) in enumerate(zip(self.served.blocks, counts, strict=True), 1):
             lines += [
                 "&RASSCF",
-                *([f"FileOrb=$CurrDir/file{spin}"] if job.guess else start),
+                *start,
                 f"Spin={spin}",
                 f"NActEl={self.active_electrons} 0 0",
                 f"Inactive={self.active(job.numbers, job.charge).start}",
@@ -136,7 +130,8 @@ class OpenMolcas(Casscf):
                 f">>COPY $Project.RasOrb $CurrDir/spin{spin}.orbitals",
                 f">>COPY $Project.rasscf.h5 $CurrDir/spin{spin}.h5",
             ]
-            start, roots = [f"FileOrb=$CurrDir/spin{spin}.orbitals"], range(1, count + 1)
+            start = [f"FileOrb=$CurrDir/spin{min(self.served.blocks)}.orbitals"]
+            roots = range(1, count + 1)
             if "gradients" in self.wanted:
                 lines += [f"&ALASKA\nRoot={root}\nShow" for root in roots]
             if "nacs" in self.wanted:
@@ -164,7 +159,9 @@ class OpenMolcas(Casscf):
 _ORBITALS = ("AO_OVERLAP_MATRIX", "MO_VECTORS")
 
 
-def _tables(log: str, heading: str) -> Array:
-    """Every table of vectors under `heading`, (tables, N, 3)."""
+def _tables(log: str, heading: str, count: int) -> Array:
+    """The `count` tables of vectors under `heading`, (count, N, 3)."""
     found = re.findall(_TABLE.format(heading), log, re.DOTALL)
+    if len(found) != count:
+        raise CalculationError(f"OpenMolcas printed '{heading}' {len(found)} times, not {count}")
     return np.array([[row.split()[1:] for row in table.splitlines()] for table in found], float)

@@ -7,7 +7,7 @@ import numpy as np
 from ase import units
 
 from ase_excited.core.arrays import Array
-from ase_excited.qm.active_space import Casscf, overlap_power, require_same_space
+from ase_excited.qm.active_space import Casscf, overlap_power, require_one_space
 from ase_excited.qm.method import CalculationError, Job
 from ase_excited.qm.pyscf_molecule import count_functions, molecule
 
@@ -39,21 +39,22 @@ class PyscfCasscf(Casscf):
         mol = molecule(job.numbers, job.positions, job.charge, self.basis)
         field = RHF(mol)  # only for its integrals; PySCF's NACs fail on a radical's ROHF
         overlap, active = field.get_ovlp(), self.active(job.numbers, job.charge)
-        labels, last = self.blank_labels(len(job.numbers)), None
-        for multiplicity, block in self.served.blocks.items():
-            start = job.guess.get(f"orbitals{multiplicity}", last)
-            if start is None:
-                orbitals = mol.RHF().run(chkfile=None).mo_coeff
-                for pair in self.swaps(job.numbers, job.charge):
-                    orbitals[:, pair] = orbitals[:, pair[::-1]]
-            else:
-                orbitals = overlap_power(overlap, -0.5) @ start
-            solved = self.solve(field, orbitals, multiplicity)
-            last = overlap_power(overlap, 0.5) @ solved.mo_coeff
-            if start is not None:
-                require_same_space(start[:, active], last[:, active])
-            labels[f"guess.orbitals{multiplicity}"] = last
-            _fill(labels, solved, block)
+        lowest, *others = self.served.blocks
+        if (guess := job.guess.get(f"orbitals{lowest}")) is None:
+            orbitals = mol.RHF().run(chkfile=None).mo_coeff
+            for pair in self.swaps(job.numbers, job.charge):
+                orbitals[:, pair] = orbitals[:, pair[::-1]]
+        else:
+            orbitals = overlap_power(overlap, -0.5) @ guess
+        solved = [self.solve(field, orbitals, lowest)]
+        solved += [self.solve(field, solved[0].mo_coeff, multiplicity) for multiplicity in others]
+        found = [overlap_power(overlap, 0.5) @ one.mo_coeff for one in solved]
+        require_one_space(
+            None if guess is None else guess[:, active], *(one[:, active] for one in found)
+        )
+        labels = self.blank_labels(len(job.numbers)) | {f"guess.orbitals{lowest}": found[0]}
+        for one, block in zip(solved, self.served.blocks.values(), strict=True):
+            _fill(labels, one, block)
         return labels
 
     def solve(self, field: Any, orbitals: Array, multiplicity: int) -> Any:

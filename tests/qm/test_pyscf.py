@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from ase_excited import InputError, label
 from ase_excited.qm import pyscf_casscf, pyscf_molecule
+from ase_excited.qm.active_space import require_one_space
 from ase_excited.qm.calculation import _attempt
 from ase_excited.qm.method import CalculationError, Job
 from ase_excited.qm.methods import open_method
@@ -123,3 +124,10 @@ def test_what_cannot_work_is_named_before_the_first_job(tmp_path, changes, named
     with pytest.raises(InputError, match=named):
         label(WATER | changes, [water()], tmp_path / "labels")
     assert not list(tmp_path.iterdir())
+
+
+def test_multiplicities_must_agree_more_closely_than_frames():
+    space, turned = np.eye(3)[:, :2], np.array([[1, 0], [0, 0.7], [0, 0.51**0.5]])
+    require_one_space(turned, space, space)
+    with pytest.raises(CalculationError, match=r"0\.70 with those of another multiplicity"):
+        require_one_space(space, space, turned)
