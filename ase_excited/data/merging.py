@@ -136,6 +136,8 @@ def _joined_provenance(parts: list[Dataset]) -> dict[str, list[object]]:
     for part in parts:
         for key, value in part.provenance.items():
             joined.setdefault(key, []).extend(value if isinstance(value, list) else [value])
+    if not all("method" in part.provenance for part in parts):
+        joined.pop("method", None)  # it vouches for the signs of every frame
     return joined
 
 

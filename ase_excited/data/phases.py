@@ -52,7 +52,8 @@ def sign_sets(dataset: Dataset) -> list[list[str]]:
     """
     apart = [["nacs", "scaled_nacs"], ["dipoles", "socs", "overlaps"]]
     nacs, dipoles = dataset.labels.scaled_nacs, dataset.labels.dipoles
-    if nacs is None or dipoles is None:
+    # Our own reference methods take all labels of a frame from one set of wave functions.
+    if nacs is None or dipoles is None or "method" in dataset.provenance:
         return [apart[0] + apart[1]]
     if dataset.provenance.get(_UNRELATED):
         return apart

@@ -55,6 +55,11 @@ class Fit:
         self.seed, self.batch_size, self.steps_done = seed, batch_size, 0
         self.train_loss = self.val_loss = np.full(network.n_members, np.nan)
 
+    def adopt(self, network: Stack) -> None:
+        """Go on with another network of the same shapes."""
+        self.network = network.to(self.device)
+        self.optimiser.parameters = dict(self.network.named_parameters())
+
     def advance(self, problem: Problem, stretch: Stretch) -> "Fit":
         if stretch.trial:
             problem = problem.with_couplings

@@ -2,19 +2,20 @@
 
 import time
 from concurrent.futures import Executor
-from itertools import compress
-from typing import Any
+from itertools import cycle
+from typing import Any, cast
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
+from ase_excited.models.network import Network
 from ase_excited.models.stack import Stack, gathered
 from ase_excited.training.checkpoint import Checkpoint, Progress
 from ase_excited.training.fit import Fit, Stretch, divergence
 from ase_excited.training.growth import grows
 from ase_excited.training.problem import Problem
-from ase_excited.training.sign_search import search_signs
+from ase_excited.training.sign_search import Signed, search_signs
 from ase_excited.training.workers import Workers, start_workers
 
 # Kept back for tracing, checking and calibrating.
@@ -61,17 +62,18 @@ def run_schedule(
 def _begin(workers: Workers, start: Stack | None, deadline: float, bar: tqdm) -> Progress:
     """Find the signs, and share the members out among the workers."""
     problem, settings = workers.problem, workers.problem.settings
-    best: tuple[Any, ...] = ()
+    contenders: list[Signed] = [()]
     if start is None and problem.generators:
         bar.set_description("finding signs")
         seconds = settings.search_share * (deadline - time.monotonic())
-        for done, best in search_signs(workers, seconds, settings.steps):  # noqa: B007
+        for done, contenders in search_signs(workers, seconds, settings.steps):  # noqa: B007
             bar.update(done * settings.search_share - bar.n)
     fits = []
     for worker, share in enumerate(np.array_split(range(settings.members), workers.count)):
         seed = [settings.seed, 0, worker]
         if start is None:
-            network = problem.new_network([best] * len(share), seed)
+            racing = len(contenders) if grows(problem) else 1
+            network = problem.new_network([contenders[k % racing] for k in share], seed)
         else:
             network = gathered([(start, k) for k in share])
         fits.append(Fit(network, seed, problem.batch_size, settings.device))
@@ -115,16 +117,23 @@ def _finish(
 
 @torch.no_grad()
 def _replace_stragglers(fits: list[Fit]) -> None:
-    """A member whose states took the wrong order never recovers, so it restarts from the best."""
-    members = [(fit, k) for fit in fits for k in range(fit.network.n_members)]
+    """Wrong signs or a wrong order of states never mend, so such members restart from others."""
+    members = [(fit.network, k) for fit in fits for k in range(fit.network.n_members)]
     losses = np.concatenate([fit.train_loss for fit in fits])
-    best, row = members[losses.argmin()]
-    random = torch.Generator().manual_seed(best.steps_done)
-    for fit, k in compress(members, losses > STRAGGLING * losses.min()):
-        for name, parameter in fit.network.named_parameters():
-            model = best.network.get_parameter(name)[row]
-            noise = torch.randn(model.shape, generator=random).to(model.device)
-            parameter[k] = model * (1 + SHAKE * noise)
+    signs = [cast(Network, network).architecture.generators[k] for network, k in members]
+    alike = np.array([[one == other for other in signs] for one in signs])
+    sound = losses <= STRAGGLING * losses.min()
+    means = [losses[row & sound].mean() if (row & sound).any() else np.inf for row in alike]
+    sound &= alike[np.argmin(means)]
+    models = cycle([members[k] for k in losses.argsort() if sound[k]])
+    random = torch.Generator().manual_seed(fits[0].steps_done)
+    ends = np.cumsum([fit.network.n_members for fit in fits])
+    for fit, kept in zip(fits, np.split(sound, ends[:-1]), strict=True):
+        picks = [(fit.network, k) if keep else next(models) for k, keep in enumerate(kept)]
+        fit.adopt(gathered(picks))
+        for parameter in fit.network.parameters():
+            noise = torch.randn(parameter[~kept].shape, generator=random).to(parameter.device)
+            parameter[~kept] *= 1 + SHAKE * noise
 
 
 def _has_stalled(state: Progress, patience: int | None) -> bool:

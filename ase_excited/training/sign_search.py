@@ -10,6 +10,7 @@ from itertools import islice, product
 
 import numpy as np
 
+from ase_excited.core.arrays import Array
 from ase_excited.models.symmetry import Element, signs_are_consistent
 from ase_excited.training.fit import Fit, Stretch
 from ase_excited.training.growth import evident_signs
@@ -21,6 +22,7 @@ TRIAL_BATCH = 16
 TRIAL_STEPS = 400  # shorter trials do not tell the signs of weak couplings apart
 STATES_PER_ROUND = 3
 BEAM = 2  # a near tie in one round is settled by the next
+TIE = 1.05  # trial losses closer than this factor are left for the fit itself to settle
 
 Signed = tuple[Element, ...]
 Round = tuple[int, int, list[list[int]]]
@@ -88,8 +90,11 @@ def _first_signs(problem: Problem) -> tuple[Signed, list[bool]]:
 
 def search_signs(
     workers: Workers, seconds: float, steps: int | None
-) -> Iterator[tuple[float, Signed]]:
-    """Yields the share done and the best signs so far. `steps` are those of the whole fit."""
+) -> Iterator[tuple[float, list[Signed]]]:
+    """Yields the share done, and the best signs so far with their rival, if there is one.
+
+    `steps` are those of the whole fit.
+    """
     problem = workers.problem
     first, evident = _first_signs(problem)
     # Without eigenvectors, signs show in the couplings alone.
@@ -100,8 +105,9 @@ def search_signs(
         share = round(4 * problem.settings.search_share * steps / max(1, len(rounds)))
         steps = max(1, share, min(steps // 4, TRIAL_STEPS))
     stretch = Stretch(0, 1, seconds / max(1, len(rounds)), steps, True, TRIAL_STEPS)
-    ranked = [first]
-    yield float(not rounds), first
+    ranked, served = [first], problem.basis.indices_of(problem.train.states)
+    closest, doubtful = TIE, None
+    yield float(not rounds), ranked
     for number, (active, generator, groups) in enumerate(rounds, 1):
         options = (
             list(_variations(signed, active, generator, groups)) for signed in [*ranked, first]
@@ -121,4 +127,17 @@ def search_signs(
         ]
         losses = sum(fit.train_loss + fit.val_loss for fit in workers.advance(fits, stretch))
         ranked = [candidates[index] for index in np.argsort(losses)]
-        yield number / len(rounds), ranked[0]
+        best, second = (np.array([g.signs for g in one]) for one in (ranked * 2)[:2])
+        if (best != second)[:, served].any() and np.sort(losses)[1] < closest * losses.min():
+            closest, doubtful = np.sort(losses)[1] / losses.min(), best * second
+        yield number / len(rounds), _with_rival(ranked[0], doubtful)
+
+
+def _with_rival(best: Signed, flips: Array | None) -> list[Signed]:
+    if flips is None:
+        return [best]
+    rival = tuple(
+        g._replace(signs=tuple((g.signs * own).tolist()))
+        for g, own in zip(best, flips, strict=True)
+    )
+    return [best, rival] if signs_are_consistent(rival) else [best]
