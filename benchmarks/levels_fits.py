@@ -15,7 +15,7 @@ def parse(description: str) -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help="from levels_data.py; models are kept in it")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="fits at a time")
-    parser.add_argument("--effort", type=float, default=1.0, help="multiplies steps and minutes")
+    parser.add_argument("--effort", type=float, default=1.0, help="multiplies the steps")
     return parser.parse_args()
 
 
@@ -23,10 +23,7 @@ def _fit(arguments: argparse.Namespace, chain: dict[str, dict]) -> None:
     for name, settings in chain.items():
         if not (path := arguments.folder / f"{name}.aex").exists():
             own = {"members": 1, "workers": 1, "device": arguments.device} | settings
-            if "steps" in own:
-                own["steps"] = max(1, round(own["steps"] * arguments.effort))
-            else:
-                own["minutes"] *= arguments.effort
+            own["steps"] = max(1, round(own["steps"] * arguments.effort))
             train(arguments.folder / own.pop("data"), path, progress=False, **own)
 
 

@@ -18,12 +18,13 @@ def chains(folder):
     pbe0 = SETTINGS | {"data": PBE0, "window": -15}
     # G0W0 lowers levels by 2 to 3 eV, so its lists are complete down to here.
     g0w0 = SETTINGS | {"data": G0W0, "window": -16.5, "members": 4}
+    sizes = {"single_state": {"features": 16, "blocks": 2}}  # of each of its many networks
     return [
         {
             "baseline": pbe0 | {"members": 4},
             "on_learned": g0w0 | {"baseline": folder / "baseline.aex"},
         },
-        *({f"molecules_{head}": pbe0 | {"head": head}} for head in HEADS),
+        *({f"molecules_{head}": pbe0 | {"head": head} | sizes.get(head, {})} for head in HEADS),
         {"direct": g0w0},
         {"on_dft": g0w0 | {"baseline": "supplied"}},
     ]
