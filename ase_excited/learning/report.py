@@ -45,4 +45,4 @@ def write_report(folder: Path, rounds: list[Round], states: States) -> None:
             f"round {rounds[-1].number}" + "; dotted, the one before" * (len(rounds) > 1)
         )
         for axes in (survival, errors, populations):
-            axes.legend(frameon=False)
+            axes.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.17))

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ase import Atoms
+from scipy.spatial.transform import Rotation
 
 from ase_excited import InputError, evaluate, load, read_dataset
+from ase_excited.core.spin import vectors_from_socs
 
 # Test frames that are a training frame with its hydrogens swapped, which the source's split missed.
 TWINS = {"ch2nh2_eg": 15, "ch2nh2_nac": 5, "fulvene": 0}
@@ -99,3 +101,22 @@ def test_bundled_committees_are_right_on_frames_they_never_saw(shared, model, na
     assert summary["frames_seen_in_training"] == TWINS[name]
     for quantity, limit in limits.items():
         assert summary["errors"][quantity]["mae"] < limit
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_thioformaldehydes_s0_t1_coupling_lies_along_its_double_bond(seed):
+    atoms = Atoms("CSH2", [[0, 0, 0], [0, 0, 1.63], [0, 0.92, -0.57], [0, -0.92, -0.57]])
+    atoms.positions = atoms.positions @ Rotation.random(rng=seed).as_matrix() + seed
+    mean = load("ch2s").predict(atoms).mean
+    vector = vectors_from_socs(mean.states, mean.socs)[0, mean.states.index("T1")]
+    bond = atoms.get_distance(0, 1, vector=True) / 1.63
+    assert np.linalg.norm(np.cross(vector, bond)) < 1e-6
+    assert abs(vector @ bond) == pytest.approx(0.02, abs=0.005)
+
+
+def test_so2s_excited_singlets_cross_along_the_bend():
+    halves = np.radians(np.linspace(56, 61, 501))
+    oxygens = 1.44 * np.c_[0 * halves, np.sin(halves), np.cos(halves)]
+    frames = [Atoms("SO2", [[0, 0, 0], one, one * [1, -1, 1]]) for one in oxygens]
+    for member in load("so2").predict(frames, []).members:
+        assert np.diff(member.energies[:, 1:3]).min() < 0.002
