@@ -29,7 +29,8 @@ def fit_round(
     """Write `MODEL` into `folder`. `last` is the previous round's; `pool` has the workers.
 
     Early data can mislead the search for signs, and fine-tuning cannot undo that. So whenever the
-    data have doubled, a fresh fit competes on the validation frames.
+    data have doubled, a fresh fit competes on the validation frames. So it does in the second
+    round, as the first scales its inputs to a set that is far narrower than any trajectory.
     """
     size = len(data.part("train"))
     steps = max(LEAST_STEPS + STEPS_PER_LABEL * size, STEPS_PER_REFERENCE_SECOND * label_seconds)
@@ -50,7 +51,7 @@ def fit_round(
     best = min(fits, key=lambda fit: fit.description["about"]["loss_curve"][-1][2])
     limits = study.thresholds.model_dump()
     best.description["thresholds"] = {name: limits[name] for name in best.description["thresholds"]}
-    best.description["about"]["fresh_fit_frames"] = fresh_size
+    best.description["about"]["fresh_fit_frames"] = 0 if last is None else fresh_size
     write_model_file(folder / MODEL, best)
     for name in plans:
         (folder / name).unlink()

@@ -8,4 +8,5 @@ reference:
 state: S1
 time_fs: 30
 trajectories: 40
-max_labels: 60
+max_labels: 80
+thresholds: {energies: 0.04}
