@@ -13,14 +13,14 @@ from ase_excited import load, read_dataset
 from ase_excited.io.figures import figure
 
 DATA, SIZES = "water_pbe0.npz", (50, 200, 800)
-STEPS = 2000
+STEPS = 2000  # fewer for single_state, where each costs ten times as much
 CREDIT = "PBE0/def2-TZVP and G0W0@PBE0 levels, computed with PySCF for ase_excited"
 
 
 def chains(folder):
     heads = [
-        {f"water_{head}_{size}": {"backbone": "schnet", "head": head, "frames": size}}
-        for head in HEADS
+        {f"water_{head}_{size}": {"backbone": "schnet", "head": head, "frames": size, "steps": n}}
+        for head, n in zip(HEADS, (STEPS * 2 // 5, STEPS, STEPS), strict=True)
         for size in SIZES
     ]
     heads += [{f"water_{head}_painn": {"backbone": "painn", "head": head}} for head in HEADS[1:]]
