@@ -85,8 +85,8 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("name", choices=["ch2s", "so2"])
     parser.add_argument("tasks", nargs="*", default=["grow", "run"])
-    parser.add_argument("--trajectories", type=int, default=1000)
-    parser.add_argument("--sharc", type=int, default=30, help="of those, through sharc.x")
+    parser.add_argument("--trajectories", type=int, default=500)
+    parser.add_argument("--sharc", type=int, default=20, help="of those, through sharc.x")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     file = STUDIES / f"{options.name}.yaml"
