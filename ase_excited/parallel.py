@@ -79,8 +79,10 @@ def _in_environment(
 
 def _pool(workers: int) -> loky.ProcessPoolExecutor:
     """One thread each. Unlike the standard pool, loky's does not import the user's script."""
+    # loky would take a fit's or a calculation's working memory for a leak, warn, and restart.
+    variables = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
     return loky.ProcessPoolExecutor(
-        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD
+        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=variables
     )
 
 

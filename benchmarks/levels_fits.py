@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-import loky
-
 from ase_excited import evaluate, load, train
+from ase_excited.parallel import local_processes
 
 HEADS = ("single_state", "multi_state", "hamiltonian")
 
@@ -29,7 +28,7 @@ def _fit(arguments: argparse.Namespace, chain: dict[str, dict]) -> None:
 
 def fit_all(arguments: argparse.Namespace, chains: list[dict[str, dict]]) -> None:
     """Each chain maps names to settings, and is fitted in order. Finished models are kept."""
-    with loky.ProcessPoolExecutor(arguments.jobs) as pool:
+    with local_processes(arguments.jobs) as pool:
         list(pool.map(_fit, [arguments] * len(chains), chains))
 
 
