@@ -65,7 +65,7 @@ def _slots(train: list[Dataset], settings: Settings, model: LevelCommittee | Non
     occupied = min(occupied, settings.occupied_levels or occupied)
     empty = empty if settings.empty_levels is None else min(empty, settings.empty_levels)
     widest = Orbitals(occupied, empty, settings.window)
-    train = [in_slots(data, widest) for data in train]
+    train = [in_slots(data, widest) for data in train if len(data)]
     levels = np.concatenate([data.labels.energies for data in train])
     electrons = np.concatenate([[d.numbers.sum() - (d.charge or 0)] * len(d) for d in train])
     known = np.isfinite(levels) & ~widest.below_window(levels)

@@ -85,7 +85,7 @@ def test_a_file_past_the_size_limit_is_refused(monkeypatch):
 
 
 def test_a_missing_model_lists_the_bundled_ones():
-    with pytest.raises(ModelFileError, match="ch2nh2, fulvene"):
+    with pytest.raises(ModelFileError, match="ch2nh2, ch2s, fulvene, so2, water"):
         load("ch2nh3")
 
 
