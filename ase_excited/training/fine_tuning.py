@@ -82,6 +82,7 @@ def adopt(start: ModelFile, problem: Problem) -> Stack:
         with torch.no_grad():
             found = adiabatic(network, sample, {"energies"}, problem.has_eigenvectors)["energies"]
         errors = sample.labels["energies"] - found.mean(0)
-        levels += errors[sample.known["energies"]].mean().nan_to_num()
+        # One far frame would shift a mean by more than a short fit can undo.
+        levels += errors[sample.known["energies"]].median().nan_to_num()
     problem.val.levels.copy_(levels)
     return network

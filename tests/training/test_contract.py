@@ -75,12 +75,11 @@ def assert_same_physics(one, other, turn=np.eye(3), order=slice(None)):  # noqa:
 
 def test_gradients_are_the_slope_of_every_state(model, atoms, rng):
     step = 2e-3 * rng.normal(size=(4, 3))
-    ahead, behind = (
-        model.predict(Atoms(atoms.numbers, atoms.positions + s)) for s in (step, -step)
-    )
+    frames = [Atoms(atoms.numbers, atoms.positions + k * step) for k in (-2, -1, 1, 2)]
+    differences = np.array([1, -8, 8, -1]) / 12 @ model.predict(frames).mean.energies
     slopes = np.einsum("snx,nx->s", model.predict(atoms).mean.gradients, step)
     assert np.abs(slopes).max() > 1e-4
-    np.testing.assert_allclose((ahead.mean.energies - behind.mean.energies) / 2, slopes, 3e-4, 5e-6)
+    np.testing.assert_allclose(differences, slopes, 3e-4, 5e-6)
 
 
 @pytest.mark.parametrize("parity", [1, -1])

@@ -55,6 +55,7 @@ def test_evaluate_leaves_out_what_the_model_has_seen(fitted):
 def test_fine_tuning_keeps_what_was_learnt_and_takes_a_new_total_energy(fitted, tmp_path):
     data = labelled(cone(slope=2.1), cone_molecule(), 40, seed=2)
     data.labels.energies += 700
+    data.labels.energies[0] += 30  # a wild frame must not shift the others
     tuned = fit(data, tmp_path / "tuned.aex", start_from=fitted.sources[0], steps=60)
     found = errors(tuned, data)
     assert found["energies"] < 0.02 and found["scaled_nacs"] < 0.1
