@@ -22,8 +22,8 @@ from ase_excited.qm.method import (
     run_program,
 )
 
-# A heading, then a table with a row per atom between the second and third of its rules.
-_TABLE = r"\* +{} +\*.*?\n -{{20,}}\n.*?\n -{{20,}}\n(.*?)\n -{{20,}}"
+# A heading, which scales a large NAC down, then a row per atom between the second and third rule.
+_TABLE = r"\* +{}(?: \(divided by ([^)]+)\))? +\*.*?\n -{{20,}}\n.*?\n -{{20,}}\n(.*?)\n -{{20,}}"
 
 
 class OpenMolcas(Casscf):
@@ -164,4 +164,5 @@ def _tables(log: str, heading: str, count: int) -> Array:
     found = re.findall(_TABLE.format(heading), log, re.DOTALL)
     if len(found) != count:
         raise CalculationError(f"OpenMolcas printed '{heading}' {len(found)} times, not {count}")
-    return np.array([[row.split()[1:] for row in table.splitlines()] for table in found], float)
+    rows = np.array([[row.split()[1:] for row in table.splitlines()] for _, table in found], float)
+    return (rows.T * [float(divisor or 1) for divisor, _ in found]).T

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from ase_excited import InputError, label
 from ase_excited.core.signs import best_signs, with_signs
 from ase_excited.core.spin import vectors_from_socs
+from ase_excited.qm.openmolcas import _tables
 
 CAS = {"basis": "sto-3g", "states": [2, 0, 2], "active_electrons": 4, "active_orbitals": 3}
 MOLCAS = CAS | {"program": "OpenMolcas"}
@@ -64,3 +65,12 @@ def test_an_unknown_basis_is_named(openmolcas, atoms, tmp_path):
 def test_a_missing_program_is_named(atoms, tmp_path):
     with pytest.raises(InputError, match="no program nowhere"):
         label(MOLCAS | {"command": "nowhere"}, [atoms], tmp_path)
+
+
+def test_a_large_nac_is_scaled_back_up():
+    rule = " " + "-" * 30
+    table = f"\n{rule}\n X Y Z\n{rule}\n S1 0.1 -0.2 0.3\n O2 1.0E-01 0.0 4.0\n{rule}\n"
+    log = f" *  Total coupling  *{table} *  Total coupling (divided by 1.0E+01)  *{table}"
+    small, large = _tables(log, "Total coupling", 2)
+    np.testing.assert_allclose(small, [[0.1, -0.2, 0.3], [0.1, 0, 4]])
+    np.testing.assert_allclose(large, 10 * small)
