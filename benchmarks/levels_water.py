@@ -44,6 +44,9 @@ def draw(folder, curves):
         for head in HEADS:
             learning.loglog(SIZES, [curves[f"{head}_{n}"]["all"] for n in SIZES], "o-", label=head)
         learning.set(xlabel="training frames", ylabel="test MAE of 15 levels / meV")
+        learning.minorticks_off()
+        learning.set_xticks(SIZES, map(str, SIZES))
+        learning.set_yticks(ticks := (5, 10, 20, 40), map(str, ticks))
         learning.legend(frameon=False)
 
 
