@@ -74,8 +74,9 @@ def _joined(parts: Iterator[Prediction], n_frames: int) -> Prediction:
         {name: np.empty((n_frames, *v.shape[1:]), v.dtype) for name, v in group.items()}
         for group in groups(first)
     ]
-    joined = Prediction(*(Properties(first.mean.states, **group) for group in fields))
-    joined.spread, start = spread, 0
+    mean, *others = (Properties(first.mean.states, **group) for group in fields)
+    std, stacked = others or (None, None)
+    joined, start = Prediction(mean, std, stacked, spread), 0
     for part in chain([first], parts):
         for target, group in zip(whole, groups(part), strict=True):
             for name, values in group.items():

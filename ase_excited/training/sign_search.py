@@ -125,7 +125,7 @@ def search_signs(
             )
             for s in seeds
         ]
-        losses = sum(fit.train_loss + fit.val_loss for fit in workers.advance(fits, stretch))
+        losses = np.sum([f.train_loss + f.val_loss for f in workers.advance(fits, stretch)], 0)
         ranked = [candidates[index] for index in np.argsort(losses)]
         best, second = (np.array([g.signs for g in one]) for one in (ranked * 2)[:2])
         if (best != second)[:, served].any() and np.sort(losses)[1] < closest * losses.min():
