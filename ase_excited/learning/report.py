@@ -28,9 +28,7 @@ def write_report(folder: Path, rounds: list[Round], states: States) -> None:
         ).T
         survival.fill_between(sizes, low, high, alpha=0.2, lw=0, label="5 to 95%")
         survival.plot(sizes, middle, "o-", label="median")
-        survival.set(
-            xlabel="labels", ylabel="time that a trajectory stays trusted / fs", ylim=(0, None)
-        )
+        survival.set(xlabel="labels", ylabel="trusted time / fs", ylim=(0, None))
         for name in names:
             errors.semilogy(sizes, columns[f"mae_{name}"], "o-", label=f"{name} / {UNITS[name]}")
         errors.set(xlabel="labels", ylabel="MAE on fresh labels")
